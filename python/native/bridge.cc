@@ -7,7 +7,7 @@
 #include <chrono>
 #include <future>
 
-#include "sim/cli/terminal.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim::python {
 

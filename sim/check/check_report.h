@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/check/check.h"
-#include "sim/cli/terminal.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "sim/buckets/buckets.h"
-#include "sim/cli/terminal.h"
 #include "sim/scenario/reader.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim {
 

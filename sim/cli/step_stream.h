@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/cli/terminal.h"
 #include "sim/run/run_json.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim {
 

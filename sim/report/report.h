@@ -6,8 +6,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "ops/base/ints.h"
-#include "sim/cli/terminal.h"
 #include "sim/formats/file.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim {
 

@@ -1,8 +1,8 @@
 // A run for people.
 #pragma once
 
-#include "sim/cli/terminal.h"
 #include "sim/run/simulation.h"
+#include "sim/text/terminal.h"
 
 namespace tpusim {
 

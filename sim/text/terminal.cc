@@ -1,4 +1,4 @@
-#include "sim/cli/terminal.h"
+#include "sim/text/terminal.h"
 
 #include <algorithm>
 #include <array>
