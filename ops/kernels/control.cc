@@ -65,11 +65,7 @@ absl::StatusOr<Kernel> PrepareFusion(const Instruction& op) {
   return PrepareDotFusion(*op.called[0]);
 }
 
-double FusionFlops(const Instruction& op) {
-  double flops = 0;
-  for (const Instruction& inner : op.called[0]->instructions()) flops += Flops(inner);
-  return flops;
-}
+double FusionFlops(const Instruction& op) { return TotalFlops(*op.called[0]); }
 
 }  // namespace
 

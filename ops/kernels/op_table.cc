@@ -59,4 +59,13 @@ double Flops(const Instruction& instruction) {
   return static_cast<double>(instruction.shape().elements());
 }
 
+double TotalFlops(const Computation& computation) {
+  double flops = 0;
+  for (const Instruction& op : computation.instructions()) {
+    flops +=
+        op.opcode == Opcode::kWhile ? kGuessedLoopTurns * TotalFlops(*op.called[1]) : Flops(op);
+  }
+  return flops;
+}
+
 }  // namespace tpusim

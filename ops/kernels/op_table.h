@@ -44,4 +44,10 @@ absl::StatusOr<Kernel> Prepare(const Instruction& instruction);
 
 double Flops(const Instruction& instruction);
 
+// Where the work of a loop must be guessed before it runs.
+inline constexpr double kGuessedLoopTurns = 16;
+
+// A rough count for a computation without calls.
+double TotalFlops(const Computation& computation);
+
 }  // namespace tpusim

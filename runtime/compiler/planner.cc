@@ -254,7 +254,6 @@ class Planner {
   //   body: ...; state = its results; repeat top
   //   done:
   absl::Status EmitLoop(const Task& task, Scope& scope) {
-    constexpr double kGuessedTurns = 16;
     const Instruction& loop = *task.instruction;
     const Mode mode = ModeInside(task, scope);
     const bool shared = mode != Mode::kCore;
@@ -272,7 +271,7 @@ class Planner {
     EmitMoves(initial, own_state, scope);
     const Slots state = scope.SlotsOf(task.results);
     for (Slot slot : own_state) writer_.Pin(slot, true);
-    const double outer_repeats = std::exchange(repeats_, repeats_ * kGuessedTurns);
+    const double outer_repeats = std::exchange(repeats_, repeats_ * kGuessedLoopTurns);
 
     const int top = writer_.position();
     ASSIGN_OR_RETURN(const Bindings go_on,

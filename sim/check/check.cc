@@ -14,16 +14,6 @@ namespace {
 constexpr double kDearStepFlops = 2e8;
 constexpr int64_t kLeastFiniteDraws = 3;
 
-double TotalFlops(const Computation& computation) {
-  constexpr double kGuessedTurns = 16;
-  double flops = 0;
-  for (const Instruction& op : computation.instructions()) {
-    flops += Flops(op);
-    if (op.opcode == Opcode::kWhile) flops += kGuessedTurns * TotalFlops(*op.called[1]);
-  }
-  return flops;
-}
-
 bool IsEqualOnAll(const PerReplica& value) {
   return std::ranges::count(value.tensors, value.tensors[0]) == std::ssize(value.tensors);
 }
