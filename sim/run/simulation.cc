@@ -185,7 +185,12 @@ absl::Status Simulation::ChooseProgram(StepPlan& plan) {
 
 absl::StatusOr<Outputs> Simulation::Execute(const StepPlan& plan, const Carried& carried) {
   ASSIGN_OR_RETURN(const std::vector<Argument> arguments, Arguments(plan, carried));
-  absl::StatusOr<std::vector<PerReplica>> results = RunOnPod(*plan.program, arguments);
+  return Execute(plan, arguments);
+}
+
+absl::StatusOr<Outputs> Simulation::Execute(const StepPlan& plan,
+                                            absl::Span<const Argument> arguments) {
+  absl::StatusOr<std::vector<PerReplica>> results = Run(*plan.program, arguments);
   RETURN_IF_ERROR(InStep(plan.step, results.status()));
   return Cut(plan, *std::move(results));
 }
@@ -206,11 +211,6 @@ absl::StatusOr<std::vector<Argument>> Simulation::Arguments(const StepPlan& plan
 
 absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
                                                         absl::Span<const Argument> arguments) {
-  return At(scenario_.path, RunOnPod(program, arguments));
-}
-
-absl::StatusOr<std::vector<PerReplica>> Simulation::RunOnPod(Program& program,
-                                                             absl::Span<const Argument> arguments) {
   absl::string_view file;
   if (program.hlo_file >= 0) file = scenario_.hlo_files[program.hlo_file].path;
   if (!program.executable) {

@@ -45,6 +45,7 @@ class Simulation {
                                 const Variation& variation = {});
 
   absl::StatusOr<Outputs> Execute(const StepPlan& plan, const Carried& carried);
+  absl::StatusOr<Outputs> Execute(const StepPlan& plan, absl::Span<const Argument> arguments);
   Carried Carry(const Outputs& outputs) const;
 
   // One for each parameter: the inputs in order, then the real sizes if the program takes them.
@@ -52,7 +53,8 @@ class Simulation {
   // `plan` and `carried`.
   absl::StatusOr<std::vector<Argument>> Arguments(const StepPlan& plan, const Carried& carried);
 
-  // The results as the program gives them. It need not be a plan's own.
+  // The results as the program gives them. It need not be a plan's own. The caller adds the
+  // scenario and the step to an error.
   absl::StatusOr<std::vector<PerReplica>> Run(Program& program,
                                               absl::Span<const Argument> arguments);
 
@@ -65,8 +67,6 @@ class Simulation {
  private:
   Pod& pod();
   absl::Status ChooseProgram(StepPlan& plan);
-  absl::StatusOr<std::vector<PerReplica>> RunOnPod(Program& program,
-                                                   absl::Span<const Argument> arguments);
   absl::Status InStep(int64_t step, const absl::Status& status) const;
 
   const Scenario& scenario_;
