@@ -118,6 +118,87 @@ absl::Status LowerSlice(OpContext& c) {
   return c.Result(c.b.Reshape(x, sizes));
 }
 
+// x[begin:end] along a ragged dimension, where a negative index counts from the real end. Only the
+// high end can be cut at run time, so the low one is cut in reverse.
+Value CutAtRealEnds(Builder& b, Value x, int64_t dim, int64_t begin, int64_t end) {
+  const Value size = b.SizeOf(x, dim).real;
+  const auto position = [&](int64_t index) {
+    if (index >= 0) return b.Op(Opcode::kMinimum, {size, b.Int(index)});
+    return b.Op(Opcode::kMaximum, {b.Op(Opcode::kAdd, {size, b.Int(index)}), b.Int(0)});
+  };
+  const Value stop = position(end);
+  x = b.SetSize(x, dim, stop);
+  if (begin == 0) return x;
+  const Value length =
+      b.Op(Opcode::kMaximum, {b.Op(Opcode::kSubtract, {stop, position(begin)}), b.Int(0)});
+  return b.Reverse(b.SetSize(b.Reverse(x, {dim}), dim, length), {dim});
+}
+
+// Python's x[begin:end:stride] along one dimension.
+Value TakeRange(Builder& b, Value x, int64_t dim, int64_t begin, int64_t end, int64_t stride) {
+  if (stride < 0) return TakeRange(b, b.Reverse(x, {dim}), dim, -1 - begin, -1 - end, -stride);
+  if (!b.ok()) return x;
+  if (x.shape().bounded(dim) && std::min(begin, end) < 0) {
+    return TakeRange(b, CutAtRealEnds(b, x, dim, begin, end), dim, 0, kMaxDimension, stride);
+  }
+  const auto position = [size = x.dims()[dim]](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? size + index : index, 0, size);
+  };
+  std::vector<SliceDim> slice;
+  for (int64_t size : x.dims()) slice.push_back({0, size});
+  slice[dim] = {position(begin), std::max(position(begin), position(end)), stride};
+  return b.Op(Opcode::kSlice, {x}, {.slice = std::move(slice)});
+}
+
+// x[index] along one dimension, which stays.
+Value TakeIndex(OpContext& c, Value x, int64_t dim, int64_t index) {
+  const int64_t from_its_end = index < 0 ? -1 - index : index;
+  x = c.RequireAtLeast(
+      x, c.b.SizeOf(x, dim), from_its_end + 1,
+      absl::StrCat("the index ", index, " is outside dimension ", dim, ", whose size is $0"));
+  if (index < 0) x = c.b.Reverse(x, {dim});
+  return c.b.Slice(x, dim, from_its_end, from_its_end + 1);
+}
+
+// Entry i of the lists, with bit i of the masks, is one of the subscripts in x[1:, ..., None, -1].
+absl::Status LowerStridedSlice(OpContext& c) {
+  Value x = c.input();
+  const auto begin = c.Get<Ints>("begin");
+  const auto end = c.Get<Ints>("end");
+  const auto strides = c.Get<Ints>("strides", Ints(begin.size(), 1));
+  REQUIRE(begin.size() == end.size() && begin.size() == strides.size() && begin.size() <= kMaxRank,
+          "begin, end and strides must have one length, of at most ", kMaxRank);
+  REQUIRE(!Contains(strides, 0), "a stride cannot be 0");
+  const auto is = [&](const char* mask, int i) { return (c.Get<int64_t>(mask) >> i & 1) != 0; };
+  const auto near = [](int64_t index) { return std::clamp(index, -kMaxDimension, kMaxDimension); };
+  int64_t unnamed = x.rank();
+  for (int i = 0; i < std::ssize(begin); ++i) {
+    if (!is("ellipsis_mask", i) && !is("new_axis_mask", i)) --unnamed;
+  }
+  REQUIRE(unnamed >= 0, "there are too many subscripts for ", x.shape().ToString());
+
+  Sizes sizes;
+  int64_t dim = 0;
+  for (int i = 0; i < std::ssize(begin) && c.b.ok(); ++i) {
+    if (is("ellipsis_mask", i)) {
+      for (; unnamed > 0; --unnamed) sizes.push_back(c.b.SizeOf(x, dim++));
+    } else if (is("new_axis_mask", i)) {
+      sizes.emplace_back(1);
+    } else if (is("shrink_axis_mask", i)) {
+      x = TakeIndex(c, x, dim++, near(begin[i]));
+    } else {
+      const bool forward = strides[i] > 0;
+      const int64_t first = forward ? 0 : -1;
+      const int64_t beyond = forward ? kMaxDimension : -1 - kMaxDimension;
+      x = TakeRange(c.b, x, dim, is("begin_mask", i) ? first : near(begin[i]),
+                    is("end_mask", i) ? beyond : near(end[i]), near(strides[i]));
+      if (c.b.ok()) sizes.push_back(c.b.SizeOf(x, dim++));
+    }
+  }
+  while (dim < x.rank()) sizes.push_back(c.b.SizeOf(x, dim++));
+  return c.Result(c.b.Reshape(x, sizes));
+}
+
 // What -1 stands for. Fixed factors cancel first, so that [n, 7, 7] as [-1, 49] is still n long.
 Size RemainingSize(Builder& b, Value x, int64_t others) {
   Sizes factors;
@@ -229,6 +310,18 @@ NamedOpDefs NamedShapeOps() {
       {"Squeeze", 1, kAnyType, {{"axis", kInts}}, LowerSqueeze},
       {"Reverse", 1, kAnyType, {{"axis", kInts, kRequired}}, LowerReverse},
       {"Slice", 1, kAnyType, {{"begin", kInts, kRequired}, {"size", kInts, kRequired}}, LowerSlice},
+      {"StridedSlice",
+       1,
+       kAnyType,
+       {{"begin", kInts, kRequired},
+        {"end", kInts, kRequired},
+        {"strides", kInts},
+        {"begin_mask", kInt},
+        {"end_mask", kInt},
+        {"ellipsis_mask", kInt},
+        {"new_axis_mask", kInt},
+        {"shrink_axis_mask", kInt}},
+       LowerStridedSlice},
       {"Reshape", 1, kAnyType, {{"shape", kInts, kRequired}}, LowerReshape},
       {"Transpose", 1, kAnyType, {{"perm", kInts}}, LowerTranspose},
       {"Tile", 1, kAnyType, {{"multiples", kInts, kRequired}}, LowerTile},

@@ -289,20 +289,19 @@ class Translator {
     return Finish(std::move(op));
   }
 
-  // tf.shape(x)[axis].
-  absl::Status FinishDimSize(NamedOp op) {
+  // tf.shape(x)[axis] is a real size.
+  absl::Status FinishStridedSlice(NamedOp op) {
     ASSIGN_OR_RETURN(const GraphNode* shape, At(node_.json.path(), graph_.Find(node_.inputs[0])));
+    if (shape->op != "Shape") return Finish(std::move(op));
     ASSIGN_OR_RETURN(const int64_t shrink, Attribute<int64_t>("shrink_axis_mask", 0));
-    if (shape->op != "Shape" || shape->inputs.size() != 1 || shrink != 1) {
-      return node_.json.Error(
-          "StridedSlice is supported only as tf.shape(x)[axis]; use tf.slice, or export the "
-          "function as HLO");
+    if (shape->inputs.size() != 1 || shrink != 1) {
+      return node_.json.Error("of tf.shape(x), only one entry at a time can be taken");
     }
-    ASSIGN_OR_RETURN(op.attributes["axis"], ConstantInput(1, AttributeKind::kInt));
+    ASSIGN_OR_RETURN(const AttributeValue axis, ConstantInput(1, AttributeKind::kInt));
     ASSIGN_OR_RETURN(const DType type, Attribute("T", DType::kS32));
     result_.uses = shape->inputs;
-    op.inputs = {shape->inputs[0]};
-    return FinishWith("Cast", {Step(std::move(op))}, {{"dtype", type}});
+    return FinishWith("Cast", {Step("DimSize", shape->inputs, {{"axis", axis}})},
+                      {{"dtype", type}});
   }
 
   absl::Status FinishReduceScatter(NamedOp op) {
@@ -353,7 +352,12 @@ std::map<std::string, Rule> Translator::Rules() {
       {"Gather", {"Gather", 2}},
       {"GatherV2", {"Gather", 2, {"axis"}, {}, &T::FinishGather}},
       {"OneHot", {"OneHot", 1, {"depth", "", ""}, same({"axis"}), &T::FinishOneHot}},
-      {"StridedSlice", {"DimSize", 4, {}, {}, &T::FinishDimSize}},
+      {"StridedSlice",
+       {"StridedSlice",
+        1,
+        {"begin", "end", "strides"},
+        same({"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"}),
+        &T::FinishStridedSlice}},
       {"ArgMax", {"ArgMax", 1, {"axis"}, {}, &T::FinishArgMax}},
       {"Cumsum", {"Cumsum", 1, {"axis"}, same({"exclusive", "reverse"})}},
       {"XlaSort", {"Sort", 1}},
