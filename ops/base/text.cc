@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace tpusim {
 namespace {
@@ -43,7 +44,8 @@ std::string ByteText(double bytes) {
 }
 
 std::string Quoted(absl::string_view text) {
-  return absl::StrCat("'", text.substr(0, kLongestQuote),
+  // Messages keep their own line breaks, so one in a name must not look like those.
+  return absl::StrCat("'", absl::StrReplaceAll(text.substr(0, kLongestQuote), {{"\n", "\\x0a"}}),
                       text.size() > kLongestQuote ? "...'" : "'");
 }
 
