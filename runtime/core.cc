@@ -1,5 +1,7 @@
 #include "runtime/core.h"
 
+#include "ops/base/limit.h"
+
 namespace tpusim {
 
 using Kind = Step::Kind;
@@ -68,9 +70,9 @@ absl::Status Interpreter::Execute(const Step& step, Core& core) {
       break;
     }
     case Kind::kRepeat:
-      REQUIRE(++core.iterations <= pod_.options.max_iterations, step.instruction->Describe(),
-              ": loops ran for more than ", pod_.options.max_iterations,
-              " iterations in one step; --max-iterations raises the limit");
+      REQUIRE_LIMIT(++core.iterations <= pod_.options.max_iterations, step.instruction->Describe(),
+                    ": loops ran for more than ", pod_.options.max_iterations,
+                    " iterations in one step; --max-iterations raises the limit");
       [[fallthrough]];
     case Kind::kJump:
       core.next_step = step.targets[0];

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "runtime/core.h"
 #include "runtime/peers.h"
@@ -19,10 +20,10 @@ absl::Status CheckMemory(const MemoryPlan& memory, int64_t cores, int threads, i
   const double bytes =
       memory.shared_bytes + memory.waiting_bytes * static_cast<double>(cores) +
       memory.running_bytes * static_cast<double>(std::min<int64_t>(threads, cores));
-  REQUIRE(bytes <= static_cast<double>(limit), "a step needs ", ByteText(bytes),
-          " of host memory, above the limit of ", ByteText(static_cast<double>(limit)),
-          "; --max-memory raises it. The largest array is ", memory.largest_shape.ToString(),
-          ", of ", memory.largest->Describe());
+  REQUIRE_LIMIT(bytes <= static_cast<double>(limit), "a step needs ", ByteText(bytes),
+                " of host memory, above the limit of ", ByteText(static_cast<double>(limit)),
+                "; --max-memory raises it. The largest array is ", memory.largest_shape.ToString(),
+                ", of ", memory.largest->Describe());
   return absl::OkStatus();
 }
 

@@ -1,5 +1,6 @@
 #include "ops/hlo/builder.h"
 
+#include "ops/base/limit.h"
 #include "ops/kernels/lanes.h"
 #include "ops/kernels/op_table.h"
 
@@ -281,7 +282,8 @@ Size Builder::ProductOf(absl::Span<const Size> sizes) {
     }
   }
   if (product.real && product.bound > kMaxDimension) {
-    Fail(Invalid("a real size of up to ", product.bound, " is above the limit of ", kMaxDimension));
+    Fail(OverLimit("a real size of up to ", product.bound, " is above the limit of ",
+                   kMaxDimension));
   }
   if (product.real && fixed != 1) product.real = Op(Opcode::kMultiply, {product.real, Int(fixed)});
   return product;

@@ -1,4 +1,5 @@
 // pad and concatenate, and the fused kernel that writes a whole tree of them once.
+#include "ops/base/limit.h"
 #include "ops/kernels/box_list.h"
 #include "ops/kernels/fusions.h"
 #include "ops/kernels/op_table.h"
@@ -15,8 +16,8 @@ absl::Status InferPad(Inference& in) {
   for (size_t d = 0; d < result.size(); ++d) {
     const PadDim& pad = in.attrs.padding[d];
     for (int64_t amount : {pad.low, pad.high, pad.interior}) {
-      REQUIRE(amount >= -kMaxDimension && amount <= kMaxDimension, "the padding ", amount,
-              " is beyond the limit of ", kMaxDimension);
+      REQUIRE_LIMIT(amount >= -kMaxDimension && amount <= kMaxDimension, "the padding ", amount,
+                    " is beyond the limit of ", kMaxDimension);
     }
     REQUIRE(pad.interior >= 0, "the interior padding ", pad.interior, " is negative");
     if (pad != PadDim{}) result[d] = result[d].Resized(PaddedSize(result[d].size, pad));

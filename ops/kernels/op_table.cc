@@ -34,7 +34,7 @@ absl::Status Infer(Inference& inference) {
     if (operand.rank() > 0) arrays.push_back(operand.shape());
   }
   if (arrays.empty()) return status;
-  return Invalid(status.message(), " (operands ", ShapesText(arrays), ")");
+  return {status.code(), absl::StrCat(status.message(), " (operands ", ShapesText(arrays), ")")};
 }
 
 absl::Status InferInPlace(Instruction& instruction, bool real_sizes) {

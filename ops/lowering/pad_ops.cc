@@ -1,4 +1,5 @@
 // Pad, Padding and MirrorPad. The compiler writes each of them, and any chain, in one pass.
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "ops/lowering/op_context.h"
 
@@ -30,7 +31,8 @@ absl::Status LowerPadding(OpContext& c) {
   const Value x = c.input();
   ASSIGN_OR_RETURN(const int64_t dim, c.Axis("dim", x.rank(), 0));
   const auto amount = c.Get<int64_t>("pad");
-  REQUIRE(amount >= -kMaxDimension, "pad is ", amount, ", beyond the limit of ", kMaxDimension);
+  REQUIRE_LIMIT(amount >= -kMaxDimension, "pad is ", amount, ", beyond the limit of ",
+                kMaxDimension);
   std::vector<PadDim> padding(x.rank());
   padding[dim] = amount < 0 ? PadDim{.low = -amount} : PadDim{.high = amount};
   const Value value = c.b.Scalar(x.type(), c.Get<Number>("value"));

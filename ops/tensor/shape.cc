@@ -1,6 +1,7 @@
 #include "ops/tensor/shape.h"
 
 #include "absl/strings/str_join.h"
+#include "ops/base/limit.h"
 
 namespace tpusim {
 
@@ -22,15 +23,15 @@ bool Shape::CanEqual(const Shape& other) const {
 
 absl::Status Shape::Validate() const {
   constexpr int64_t kMaxElements = int64_t{1} << 56;
-  REQUIRE(rank() <= kMaxRank, "rank ", rank(), " is above the limit of ", kMaxRank);
+  REQUIRE_LIMIT(rank() <= kMaxRank, "rank ", rank(), " is above the limit of ", kMaxRank);
   int64_t span = 1;  // Counts an empty dimension as 1, because strides skip over it.
   for (int64_t size : dims) {
     REQUIRE(size >= 0, ToString(), " has the negative size ", size);
-    REQUIRE(size <= kMaxDimension, ToString(), " has a dimension above the limit of ",
-            kMaxDimension);
+    REQUIRE_LIMIT(size <= kMaxDimension, ToString(), " has a dimension above the limit of ",
+                  kMaxDimension);
     span = Product({span, std::max<int64_t>(size, 1)});
   }
-  REQUIRE(span <= kMaxElements, ToString(), " has too many elements to address");
+  REQUIRE_LIMIT(span <= kMaxElements, ToString(), " has too many elements to address");
   return absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ops/base/limit.h"
 #include "ops/kernels/box_list.h"
 #include "ops/kernels/tile_copy.h"
 
@@ -36,8 +37,8 @@ absl::StatusOr<int64_t> PadPolicy::PaddedSize(int64_t largest) const {
             buckets.size() == 1 ? "bound" : "largest bucket", " of ", buckets.back());
     padded = *bucket;
   }
-  REQUIRE(padded <= kMaxDimension, "the padded size ", padded, " is above the limit of ",
-          kMaxDimension);
+  REQUIRE_LIMIT(padded <= kMaxDimension, "the padded size ", padded, " is above the limit of ",
+                kMaxDimension);
   return std::max(padded, kLeastPaddedSize);
 }
 

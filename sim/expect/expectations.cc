@@ -270,6 +270,7 @@ absl::StatusOr<std::vector<Mismatch>> FindMismatches(const Json& root, const std
     return CompareError(*words, observed.status(), path);
   }
   RETURN_IF_ERROR(scenario.status());
+  if (absl::IsResourceExhausted(observed.status())) return observed.status();
   if (!observed.ok()) return std::vector<Mismatch>{{std::string(observed.status().message())}};
   return At(path, CompareObserved(expect, *observed, read));
 }

@@ -1,5 +1,6 @@
 #include "sim/run/arguments.h"
 
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "ops/kernels/box_list.h"
 #include "sim/run/feed.h"
@@ -110,10 +111,11 @@ absl::Status CheckExecutable(const StepPlan& plan, int64_t max_memory) {
   for (size_t i = 0; i < plan.padded.size(); ++i) {
     const Input& input = plan.scenario->inputs[i];
     RETURN_IF_ERROR(At(input.place, CheckHasData(plan, input)));
-    REQUIRE(plan.padded[i].bytes() <= max_memory - bytes, input.place, ": with this ",
-            plan.padded[i].ToString(), " one replica's inputs take ",
-            ByteText(static_cast<double>(bytes) + static_cast<double>(plan.padded[i].bytes())),
-            ", above the limit of ", ByteText(max_memory), " (--max-memory)");
+    REQUIRE_LIMIT(
+        plan.padded[i].bytes() <= max_memory - bytes, input.place, ": with this ",
+        plan.padded[i].ToString(), " one replica's inputs take ",
+        ByteText(static_cast<double>(bytes) + static_cast<double>(plan.padded[i].bytes())),
+        ", above the limit of ", ByteText(max_memory), " (--max-memory)");
     bytes += plan.padded[i].bytes();
   }
   return absl::OkStatus();
