@@ -2,6 +2,7 @@
 
 #include <csv.h>
 
+#include <array>
 #include <cmath>
 #include <optional>
 
@@ -11,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
@@ -25,6 +27,9 @@ constexpr int64_t kLinesToSearchForHeader = 100;
 using Row = std::vector<std::string>;
 
 bool IsLineBreak(char c) { return c == '\n' || c == '\r'; }
+
+// "#12" and "#N/A" are data.
+bool IsComment(absl::string_view line) { return line == "#" || absl::StartsWith(line, "# "); }
 
 // Calls `visit` with each row that holds anything, less its trailing empty cells, and the line on
 // which it ends. Stops after `last_line`.
@@ -47,10 +52,14 @@ absl::Status ForEachRow(absl::string_view text, char delimiter, int64_t last_lin
   int64_t row_start = 1;
   for (int64_t line = 1; !text.empty(); ++line) {
     if (line > last_line) return absl::OkStatus();
-    const absl::string_view content =
+    absl::string_view content =
         text.substr(0, std::ranges::find_if(text, IsLineBreak) - text.begin());
     text.remove_prefix(content.size());
     if (!absl::ConsumePrefix(&text, "\r\n") && !text.empty()) text.remove_prefix(1);
+    // A comment is a row too, since NumPy writes the header as one, but its quotes mean nothing.
+    std::string comment;
+    if (row_start == line && IsComment(content))
+      content = comment = absl::StrReplaceAll(content, {{"\"", ""}});
     REQUIRE(csv_parse(&parser, content.data(), content.size(), on_cell, on_row, &state) ==
                 content.size(),
             "line ", line, ": a quotation mark stands inside a cell");
@@ -89,6 +98,16 @@ bool StartsLikeNumber(const std::string& cell) {
   return digit != std::string::npos && absl::ascii_isdigit(cell[digit]);
 }
 
+// Whether what stands above a single column may be its first length gone wrong, as "n/a" may, and
+// "about 9" below a line that could be the header.
+bool MayBeBadLength(const std::string& cell, bool follows_text) {
+  constexpr std::array<absl::string_view, 8> kNoValue = {"nan",  "n/a",  "#n/a", "na",
+                                                         "null", "none", "inf",  "infinity"};
+  if (std::ranges::count(kNoValue, absl::AsciiStrToLower(cell)) > 0) return true;
+  const size_t last_word = cell.rfind(' ') + 1;
+  return follows_text && (!absl::ascii_isalpha(cell[0]) || absl::ascii_isdigit(cell[last_word]));
+}
+
 bool NamesATotal(const std::string& cell) {
   const std::string name = absl::AsciiStrToLower(cell);
   return absl::StrContains(name, "total") || absl::StartsWith(name, "sum");
@@ -99,27 +118,34 @@ struct Header {
   Row names;         // Empty for a plain list.
   int64_t line = 0;  // The data follow it.
   std::optional<size_t> column;
+  bool follows_text = false;  // The line above it could be the header too.
 };
 
-std::optional<size_t> FindColumn(const Row& names, absl::string_view column) {
-  auto found = std::ranges::find(names, column);
-  if (found == names.end()) {
-    found = std::ranges::find_if(
-        names, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, column); });
+// Those with exactly this name, or else with it in any letter case.
+std::vector<size_t> FindColumns(const Row& names, absl::string_view column) {
+  std::vector<size_t> exact;
+  std::vector<size_t> alike;
+  for (size_t i = 0; i < names.size() && !column.empty(); ++i) {
+    if (names[i] == column) exact.push_back(i);
+    if (absl::EqualsIgnoreCase(absl::StripPrefix(names[i], "# "), column)) alike.push_back(i);
   }
-  if (column.empty() || found == names.end()) return std::nullopt;
-  return found - names.begin();
+  return exact.empty() ? alike : exact;
 }
 
-// The first row that names the column, or else the last row before the numbers start.
+// The widest row that names the column, or else the last row before the numbers start.
 Header FindHeader(absl::string_view text, char delimiter, absl::string_view column) {
   Header header{.delimiter = delimiter};
   bool in_data = false;
   ForEachRow(text, delimiter, kLinesToSearchForHeader, [&](const Row& row, int64_t line) {
-    if (header.column) return absl::OkStatus();
-    const std::optional<size_t> position = FindColumn(row, column);
+    const std::vector<size_t> positions = FindColumns(row, column);
+    if (positions.empty() && IsComment(row[0])) return absl::OkStatus();
     in_data = in_data || std::ranges::any_of(row, StartsLikeNumber);
-    if (position || !in_data) header = {delimiter, row, line, position};
+    if (header.column && (in_data || row.size() <= header.names.size())) return absl::OkStatus();
+    if (!positions.empty()) {
+      header = {delimiter, row, line, positions[0]};
+    } else if (!in_data && !header.column) {
+      header = {delimiter, row, line, std::nullopt, header.line > 0 && header.line + 1 == line};
+    }
     return absl::OkStatus();
   }).IgnoreError();  // Another delimiter may suit; if none does, reading the rows says why.
   return header;
@@ -138,12 +164,15 @@ absl::StatusOr<Header> ChooseHeader(absl::string_view text, absl::string_view co
   if (column.empty()) {
     REQUIRE(header.names.size() <= 1, "line ", header.line, ": there are ", header.names.size(),
             " columns, ", names, "; name the column that holds the lengths");
+    REQUIRE(header.names.empty() || !MayBeBadLength(header.names[0], header.follows_text), "line ",
+            header.line, ": ", names,
+            " is not a length; if it is the header, name it as the column");
     return header;
   }
   REQUIRE(!header.names.empty(), "there is no header, and so no column ", Quoted(column));
   REQUIRE(header.column, "line ", header.line, ": there is no column ", Quoted(column), " among ",
           names, Suggestion(column, header.names));
-  REQUIRE(std::ranges::count(header.names, header.names[*header.column]) == 1, "line ", header.line,
+  REQUIRE(FindColumns(header.names, column).size() == 1, "line ", header.line,
           ": two columns are called ", Quoted(column));
   return header;
 }
@@ -166,23 +195,19 @@ absl::StatusOr<Ints> ParseColumn(absl::string_view text, absl::string_view colum
   Ints lengths;
   int64_t sum = 0;
   bool ends_with_total = false;  // As a spreadsheet adds it below the data.
-  RETURN_IF_ERROR(ForEachRow(text, header.delimiter, std::numeric_limits<int64_t>::max(),
-                             [&](const Row& row, int64_t line) -> absl::Status {
-                               if (line <= header.line) return absl::OkStatus();
-                               REQUIRE(row.size() <= width, "line ", line, ": expected ",
-                                       Plural(static_cast<int64_t>(width), "cell"), " but found ",
-                                       row.size(),
-                                       header.names.empty() ? "; a table needs a header" : "");
-                               const absl::StatusOr<int64_t> length =
-                                   ParseLength(position < row.size() ? row[position] : "");
-                               if (!length.ok())
-                                 return At(absl::StrCat("line ", line), length.status());
-                               ends_with_total = lengths.size() > 1 && *length == sum &&
-                                                 std::ranges::any_of(row, NamesATotal);
-                               sum += *length;
-                               lengths.push_back(*length);
-                               return absl::OkStatus();
-                             }));
+  const auto add = [&](const Row& row, int64_t line) -> absl::Status {
+    if (line <= header.line || IsComment(row[0])) return absl::OkStatus();
+    REQUIRE(row.size() <= width, "line ", line, ": expected ",
+            Plural(static_cast<int64_t>(width), "cell"), " but found ", row.size(),
+            header.names.empty() ? "; a table needs a header" : "");
+    const absl::StatusOr<int64_t> length = ParseLength(position < row.size() ? row[position] : "");
+    if (!length.ok()) return At(absl::StrCat("line ", line), length.status());
+    ends_with_total = lengths.size() > 1 && *length == sum && std::ranges::any_of(row, NamesATotal);
+    sum += *length;
+    lengths.push_back(*length);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(ForEachRow(text, header.delimiter, std::numeric_limits<int64_t>::max(), add));
   if (ends_with_total) lengths.pop_back();
   return lengths;
 }

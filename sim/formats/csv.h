@@ -8,9 +8,9 @@
 namespace tpusim {
 
 // The lengths in one column of a table whose cells are separated by commas, semicolons or tabs.
-// `column` is matched in any letter case, and rows above the header are skipped, as is a last row
-// that totals the others. It may be empty for a table of one column, and for a plain list of
-// numbers on one line or many. Errors name the line.
+// `column` is matched in any letter case, and rows above the header are skipped, as are comments
+// and a last row that totals the others. It may be empty for a table of one column, and for a plain
+// list of numbers on one line or many. Errors name the line.
 absl::StatusOr<Ints> ParseLengths(absl::string_view text, absl::string_view column);
 
 // The same from a file. Errors name it too.
