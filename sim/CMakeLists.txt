@@ -1,13 +1,18 @@
 # What users touch: scenarios, file formats, hardware, the analyses and the command line.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cc)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cc ${CMAKE_CURRENT_SOURCE_DIR}/cli/flags.cc)
 add_library(tpusim_sim STATIC ${sources})
-target_include_directories(tpusim_sim SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(tpusim_sim
   PUBLIC tpusim_runtime nlohmann_json::nlohmann_json
-  PRIVATE ${ZIP_LIBRARY} ${CSV_LIBRARY} Threads::Threads)
-set_source_files_properties(cli/command_line.cc
-  PROPERTIES COMPILE_DEFINITIONS TPUSIM_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+  PRIVATE tpusim_flags ${ZIP_LIBRARY} ${CSV_LIBRARY} Threads::Threads)
+
+# CLI11 is slow to optimise and runs once. The linker keeps the first copy of each inline function,
+# such as std::string's, so this code is a library of its own that comes after the optimised ones.
+add_library(tpusim_flags STATIC cli/flags.cc)
+target_include_directories(tpusim_flags SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_compile_definitions(tpusim_flags PRIVATE TPUSIM_VERSION="${PROJECT_VERSION}")
+target_compile_options(tpusim_flags PRIVATE -O0)
+target_link_libraries(tpusim_flags PRIVATE tpusim_ops nlohmann_json::nlohmann_json)
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)

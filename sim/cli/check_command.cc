@@ -1,6 +1,6 @@
 #include "sim/check/check_report.h"
 #include "sim/cli/options.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 
 namespace tpusim {
 

@@ -8,6 +8,8 @@
 
 namespace tpusim {
 
+inline constexpr int kBadInput = 2;
+
 // Runs the command that `arguments` (without the program's name) spell, and gives the exit status.
 // Flags change a copy of `defaults`.
 int RunCommandLine(std::vector<std::string> arguments, const Options& defaults, Terminal& terminal);

@@ -2,8 +2,9 @@
 #include "ops/base/text.h"
 #include "ops/hlo/printer.h"
 #include "sim/cli/options.h"
-#include "sim/cli/step_stream.h"
-#include "sim/cli/step_table.h"
+#include "sim/formats/file.h"
+#include "sim/run/run_output.h"
+#include "sim/run/step_stream.h"
 #include "sim/trace/trace_reader.h"
 
 namespace tpusim {
@@ -25,27 +26,20 @@ absl::Status PrintPrograms(Simulation& simulation, Terminal& terminal) {
 // Prints the steps of a scenario or of a trace, for people or as JSON.
 class StepPrinter {
  public:
-  StepPrinter(const RunSettings& settings, bool json, Terminal& terminal)
+  StepPrinter(const RunSettings& settings, int64_t steps, bool json, Terminal& terminal)
       : settings_(settings), terminal_(terminal) {
-    if (json) stream_.emplace(settings, terminal);
+    if (json) stream_.emplace(settings, steps, terminal);
   }
 
-  void Add(const StepRecord& step, const Module* program = nullptr) {
+  absl::Status Add(const StepRecord& step, const Module* program = nullptr) {
     ++steps_;
-    if (!stream_) return PrintStep(step, terminal_);
-    JsonWriter& json = stream_->json();
-    WriteStepRecord(step, json.BeginObject());
-    if (program != nullptr) json.Key("hlo").String(PrintModule(*program));
-    json.EndObject();
-    stream_->FlushIfLarge();
+    if (stream_) return stream_->AddStep(step, program);
+    PrintStep(step, terminal_);
+    return absl::OkStatus();
   }
 
   void Finish(const PaddingTotals& totals) {
-    if (stream_) {
-      JsonWriter& json = stream_->json().EndList();
-      json.Key("compilations").Int(totals.compilations).Key("waste").Double(totals.waste);
-      return stream_->Finish();
-    }
+    if (stream_) return stream_->Finish(totals);
     terminal_.Line(
         {{absl::StrCat(Plural(steps_, "step"), " on ", Plural(settings_.replicas, "replica"),
                        " of ", settings_.tpu, ": ", Plural(totals.compilations, "compilation"),
@@ -69,27 +63,30 @@ absl::Status InspectScenario(const Json& root, const Options& options, Terminal&
   ASSIGN_OR_RETURN(const Scenario scenario, ReadScenario(root, options.path, options.read));
   Simulation simulation(scenario, options.pod);
   if (options.hlo && !options.json) return PrintPrograms(simulation, terminal);
-  StepPrinter printer(SettingsOf(scenario), options.json, terminal);
+  StepPrinter printer(SettingsOf(scenario), scenario.steps, options.json, terminal);
   StepPlan::Elements total;
   const absl::Status status = simulation.PlanAll([&](const StepPlan& plan) {
-    printer.Add(RecordOf(plan), options.hlo && !plan.cache_hit ? &plan.module() : nullptr);
     total += plan.elements();
-    return absl::OkStatus();
+    const Module* program = options.hlo && !plan.cache_hit ? &plan.module() : nullptr;
+    return At(scenario.path, printer.Add(RecordOf(plan), program));
   });
   if (!status.ok()) return printer.Abandon(status);
   printer.Finish({simulation.compilations(), total.waste()});
   return absl::OkStatus();
 }
 
-absl::Status InspectTrace(const Json& root, const Options& options, Terminal& terminal) {
+absl::Status InspectTrace(const Json& root, const Bytes& text, const Options& options,
+                          Terminal& terminal) {
   const ReadOptions& read = options.read;
   REQUIRE(!options.hlo, "a trace holds no program; give --hlo its scenario");
   REQUIRE(read.tpu.empty() && read.precision.empty() && !read.replicas && !read.steps,
           "a trace is of a finished run, which --tpu, --replicas, --precision and --steps cannot "
           "change");
   ASSIGN_OR_RETURN(const TracedRun run, ReadTrace(root));
-  StepPrinter printer(run.settings, options.json, terminal);
-  for (const StepRecord& step : run.steps) printer.Add(step);
+  StepPrinter printer(run.settings, /*steps=*/0, options.json, terminal);
+  const absl::Status status =
+      ForEachTracedStep(text, [&](const StepRecord& step) { return printer.Add(step); });
+  if (!status.ok()) return printer.Abandon(status);
   printer.Finish(run.totals);
   return absl::OkStatus();
 }
@@ -97,8 +94,9 @@ absl::Status InspectTrace(const Json& root, const Options& options, Terminal& te
 }  // namespace
 
 absl::StatusOr<Outcome> InspectCommand(const Options& options, Terminal& terminal) {
-  ASSIGN_OR_RETURN(const Json root, Json::Load(options.path));
-  RETURN_IF_ERROR(IsTrace(root) ? At(options.path, InspectTrace(root, options, terminal))
+  ASSIGN_OR_RETURN(const Bytes text, ReadTextBytes(options.path));
+  ASSIGN_OR_RETURN(const Json root, ParseScenarioJson(text, options.path, options.read));
+  RETURN_IF_ERROR(IsTrace(root) ? At(options.path, InspectTrace(root, text, options, terminal))
                                 : InspectScenario(root, options, terminal));
   return Outcome::kFine;
 }

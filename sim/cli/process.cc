@@ -1,4 +1,5 @@
 // What belongs to the whole process: its streams and its signals.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -7,8 +8,9 @@
 #include <sstream>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "sim/cli/command_line.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 
 namespace tpusim {
 namespace {
@@ -20,6 +22,8 @@ void ExitOnInterrupt() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  // Under nohup it is ignored, and must stay so.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::thread([signals] {
     int signal = 0;
@@ -27,6 +31,41 @@ void ExitOnInterrupt() {
     AtomicFile::DiscardAll();
     std::_Exit(128 + signal);
   }).detach();
+}
+
+// Else the next file that is opened would take the number, and with it all that is printed.
+void OccupyClosedStreams() {
+  for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
+
+// A write past `ulimit -f`, or to a pipe that nobody reads, then fails like one to a full disk, and
+// unfinished files are removed on the way out.
+void SurviveFailedWrites() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGXFSZ);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
+// Stops the command at the first write to standard output that fails.
+int RunWhileHeard(std::vector<std::string> arguments, const Options& options, Terminal& terminal) {
+  const absl::Cleanup stop_throwing = [] { std::cout.exceptions(std::ios::goodbit); };
+  try {
+    std::cout.exceptions(std::ios::badbit);
+    const int status = RunCommandLine(std::move(arguments), options, terminal);
+    std::cout.flush();
+    return status;
+  } catch (const std::ios::failure&) {
+    std::cout.exceptions(std::ios::goodbit);
+  }
+  sigset_t pending;
+  sigpending(&pending);
+  if (sigismember(&pending, SIGPIPE) != 0) return 128 + SIGPIPE;  // As after `| head`: no news.
+  terminal.Error("cannot write to standard output");
+  return kBadInput;
 }
 
 Terminal::Features FeaturesOfStreams() {
@@ -46,14 +85,16 @@ int RunInJob(std::vector<std::string> arguments, Options options, Transport& job
   std::ostream nowhere(nullptr);
   std::ostringstream errors;
   Terminal own(is_first ? std::cout : nowhere, errors, {});
-  int status = RunCommandLine(std::move(arguments), options, own);
+  int status = RunWhileHeard(std::move(arguments), options, own);
   if (is_first) std::cerr << errors.str();
-  const std::vector<std::string> endings = job.Leave(absl::StrCat(status, errors.str()));
+  const std::vector<std::string> endings = job.Leave(static_cast<char>(status) + errors.str());
   for (size_t process = 1; process < endings.size(); ++process) {
-    status = std::max(status, endings[process][0] - '0');
+    const absl::string_view message = absl::string_view(endings[process]).substr(1);
+    status = std::max<int>(status, static_cast<uint8_t>(endings[process][0]));
     const bool is_news = &*std::ranges::find(endings, endings[process]) == &endings[process];
-    if (is_first && is_news && endings[process].size() > 1)
-      std::cerr << "process " << process << ": " << endings[process].substr(1);
+    if (is_first && is_news && !message.empty()) {
+      std::cerr << "process " << process << ": " << message;
+    }
   }
   return status;
 }
@@ -61,21 +102,19 @@ int RunInJob(std::vector<std::string> arguments, Options options, Transport& job
 }  // namespace
 
 int Main(std::vector<std::string> arguments, JoinJob join) {
+  OccupyClosedStreams();
+  SurviveFailedWrites();
   ExitOnInterrupt();
-  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like one to a full disk.
   Options defaults;
   defaults.pod.max_memory = DefaultMaxMemory();
   Terminal terminal(std::cout, std::cerr, FeaturesOfStreams());
   const absl::StatusOr<std::unique_ptr<Transport>> job = join != nullptr ? join() : nullptr;
   if (!job.ok()) {
     terminal.Error(job.status().message());
-    return 2;
+    return kBadInput;
   }
-  const int status = *job ? RunInJob(std::move(arguments), defaults, **job)
-                          : RunCommandLine(std::move(arguments), defaults, terminal);
-  if (std::cout.flush()) return status;
-  terminal.Error("cannot write to standard output");
-  return 2;
+  return *job ? RunInJob(std::move(arguments), defaults, **job)
+              : RunWhileHeard(std::move(arguments), defaults, terminal);
 }
 
 }  // namespace tpusim

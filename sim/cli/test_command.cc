@@ -5,7 +5,7 @@
 #include "ops/base/text.h"
 #include "sim/cli/options.h"
 #include "sim/expect/test_suite.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 #include "sim/formats/json_writer.h"
 
 namespace tpusim {
@@ -92,7 +92,12 @@ void PrintTotals(const Results& results, Terminal& terminal) {
 }  // namespace
 
 absl::StatusOr<Outcome> TestCommand(const Options& options, Terminal& terminal) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> paths, FindScenarios(options.paths));
+  ASSIGN_OR_RETURN(const std::vector<std::string> paths,
+                   FindScenarios(options.paths, options.read));
+  // As in `test --junit *.json`.
+  REQUIRE(
+      !MayBeScenario(options.junit, options.read), options.junit,
+      ": this may be a scenario, and is not overwritten; --junit takes the name of the XML file");
   std::optional<AtomicFile> junit;
   if (options.writes_files && !options.junit.empty()) {
     ASSIGN_OR_RETURN(junit, AtomicFile::Create(options.junit));
@@ -103,8 +108,8 @@ absl::StatusOr<Outcome> TestCommand(const Options& options, Terminal& terminal) 
   Results results;
   for (const std::string& path : paths) {
     if (options.json) terminal.Progress(std::ssize(results), std::ssize(paths));
-    const TestResult& result =
-        results.emplace_back(TestScenario(path, options.read, options.pod, update));
+    ASSIGN_OR_RETURN(results.emplace_back(), TestScenario(path, options.read, options.pod, update));
+    const TestResult& result = results.back();
     if (!options.json) PrintResult(result, terminal);
     if (result.state == State::kBroken) terminal.Error(result.messages.back());
   }

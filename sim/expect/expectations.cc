@@ -153,7 +153,7 @@ class RunComparison {
   // Puts the list of every replica's tensor at `path`, between `before` and `after`.
   JsonEdits ListOfReplicas(const PerReplica& got, const JsonPath& path,
                            absl::string_view before = "", absl::string_view after = "") const {
-    if (!std::ranges::all_of(got.tensors, FitsInText)) return {};
+    if (!FitsInText(got.tensors, got.shared() ? scenario_.replicas : 1)) return {};
     JsonWriter json;
     json.BeginList();
     for (int64_t replica = 0; replica < scenario_.replicas; ++replica) json.Nested(got.on(replica));
@@ -264,6 +264,7 @@ absl::StatusOr<std::vector<Mismatch>> FindMismatches(const Json& root, const std
   ReadOptions reading = read;
   reading.shapes_only = !NeedsRun(expect) && !expect.Find("verdict");
   const absl::StatusOr<Scenario> scenario = ReadScenario(root, path, reading);
+  if (absl::IsAlreadyExists(scenario.status())) return scenario.status();
   const absl::StatusOr<Observed> observed =
       scenario.ok() ? Observe(*scenario, expect, pod) : scenario.status();
   if (const std::optional<Json> words = expect.Find("error")) {

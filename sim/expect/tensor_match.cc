@@ -34,11 +34,15 @@ std::string ShortText(const Tensor& tensor) {
 
 }  // namespace
 
-bool FitsInText(const Tensor& tensor) {
-  constexpr int64_t kMostEntries = 1'000'000;
-  Dims entries = tensor.dims();
-  std::ranges::replace(entries, 0, 1);  // Empty lists take room too.
-  return Product(entries) <= kMostEntries;
+bool FitsInText(absl::Span<const Tensor> tensors, int64_t copies) {
+  int64_t room = 1'000'000 / copies;
+  for (const Tensor& tensor : tensors) {
+    Dims entries = tensor.dims();
+    std::ranges::replace(entries, 0, 1);  // Empty lists take room too.
+    room -= Product(entries);
+    if (room < 0) return false;
+  }
+  return true;
 }
 
 absl::StatusOr<ExpectedTensor> ExpectedTensor::Read(const Json& json, JsonPath path, DType type,
@@ -78,7 +82,7 @@ std::optional<Mismatch> ExpectedTensor::Compare(const Tensor& got, Tolerance tol
         HasShapeOf(got)
             ? absl::StrCat("is ", TypeName(got.type()), ", expected ", TypeName(want.type()))
             : absl::StrCat("is ", ShortText(got), ", expected ", ShortText(want));
-    if (spelling_ != Spelling::kFile && FitsInText(got)) {
+    if (spelling_ != Spelling::kFile && FitsInText({got})) {
       JsonWriter json;
       mismatch.update[path_] =
           (spelling_ == Spelling::kFlat ? json.Array(got) : json.Nested(got)).Take();

@@ -8,8 +8,8 @@
 
 namespace tpusim {
 
-// Whether it is small enough for an update to write into a scenario.
-bool FitsInText(const Tensor& tensor);
+// Whether so many `copies` of them are small enough for an update to write into a scenario.
+bool FitsInText(absl::Span<const Tensor> tensors, int64_t copies = 1);
 
 // A tensor in `expect`, with its spelling, so that an update can keep that.
 class ExpectedTensor {

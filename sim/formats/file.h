@@ -1,8 +1,10 @@
-// Reading and writing files. Every error starts with the path.
+// Reading files. Every error starts with the path.
 #pragma once
 
+#include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "ops/base/status.h"
@@ -17,7 +19,10 @@ struct Bytes {
   int64_t size = 0;
   bool mapped = false;
 
-  // Of a mapped file, the pages that were read stop counting as this process's memory.
+  // Of a mapped file, the pages up to `end` stop counting as this process's memory.
+  void Evict(int64_t first, int64_t end) const;
+
+  // Evicts what it has copied.
   void CopyOut(int64_t offset, int64_t count, std::byte* to) const;
 
   absl::string_view view() const {
@@ -28,37 +33,28 @@ struct Bytes {
 // A large file is mapped, so the parts that nobody reads cost nothing.
 absl::StatusOr<Bytes> ReadBytes(const std::string& path);
 
-// UTF-8 text as it is stored, with its byte-order mark if it has one.
+// As UTF-8, with its byte-order mark if it has one. The file is UTF-8, or UTF-16 with such a mark.
+absl::StatusOr<Bytes> ReadTextBytes(const std::string& path);
 absl::StatusOr<std::string> ReadText(const std::string& path);
+
+// UTF-8 `text` in the encoding of the file whose bytes are `stored`.
+absl::StatusOr<std::string> EncodedLike(absl::string_view stored, absl::string_view text);
+
 absl::string_view WithoutByteOrderMark(absl::string_view text);
 
 // `relative` as seen from the folder that holds `file`.
 std::string PathBeside(const std::string& file, const std::string& relative);
 
-// Any text as one harmless file name: "dense/BiasAdd:0" is "dense%2FBiasAdd%3A0".
-std::string PercentEncoded(absl::string_view name);
+// The same for every path that leads to one regular file. Nothing for a pipe, a device or no file.
+using FileId = std::pair<uint64_t, uint64_t>;
+std::optional<FileId> IdOfFile(const std::string& path);
 
-// Makes the folder if it is missing, and checks that it takes new files.
-absl::Status PrepareFolder(const std::string& path);
+// "path: cannot action: No space left on device".
+absl::Status FileError(const std::string& path, absl::string_view action, int error = errno);
 
-// A file that is written beside its place and renamed, so the old one stays until the new one is
-// whole. Create it before a long run, and a bad destination is found in time.
-class AtomicFile {
- public:
-  static absl::StatusOr<AtomicFile> Create(const std::string& path);
-
-  // A failure shows in Commit.
-  void Write(absl::string_view bytes);
-  absl::Status Commit();
-
-  // Removes every unfinished file, for a process that is about to exit without unwinding.
-  static void DiscardAll();
-
- private:
-  struct Draft;
-  std::shared_ptr<Draft> draft_;
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
 };
-
-absl::Status WriteFile(const std::string& path, absl::string_view bytes);
+using File = std::unique_ptr<std::FILE, CloseFile>;
 
 }  // namespace tpusim

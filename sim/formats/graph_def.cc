@@ -65,8 +65,9 @@ absl::StatusOr<GraphDef> ReadGraphDef(const Json& json, absl::Span<const std::st
     if (!node->fed && seen.insert(node).second) needed.push_back(node);
     return absl::OkStatus();
   };
+  const absl::flat_hash_set<absl::string_view> given(inputs.begin(), inputs.end());
   for (const std::string& output : outputs) {
-    if (std::ranges::count(inputs, output) == 0) RETURN_IF_ERROR(At("outputs", need(output)));
+    if (!given.contains(output)) RETURN_IF_ERROR(At("outputs", need(output)));
   }
   while (!needed.empty()) {
     const GraphNode& node = *needed.back();

@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "ops/hlo/module.h"
 #include "sim/formats/file.h"
@@ -15,13 +17,33 @@ namespace {
 
 using Node = nlohmann::json;
 
+// An iterator over characters that keeps its owner told of where it is.
+struct Cursor {
+  using iterator_category = std::input_iterator_tag;
+  using value_type = char;
+  using difference_type = ptrdiff_t;
+  using pointer = const char*;
+  using reference = char;
+
+  const char* at;
+  const char** reached;
+
+  char operator*() const { return *at; }
+  Cursor& operator++() {
+    *reached = ++at;
+    return *this;
+  }
+  bool operator==(const Cursor& other) const { return at == other.at; }
+};
+
 // Parses `text`, and knows how far the parser has read when it calls back.
 class PositionedParser : public nlohmann::json_sax<Node> {
  public:
-  explicit PositionedParser(absl::string_view text) : text_(text), stream_(std::string(text)) {}
+  explicit PositionedParser(absl::string_view text) : text_(text), reached_(text.data()) {}
 
   bool Run() {
-    return Node::sax_parse(stream_, this, Node::input_format_t::json, /*strict=*/true,
+    return Node::sax_parse(Cursor{text_.begin(), &reached_}, Cursor{text_.end(), &reached_}, this,
+                           Node::input_format_t::json, /*strict=*/true,
                            /*ignore_comments=*/true);
   }
   const absl::Status& status() const { return status_; }
@@ -30,7 +52,11 @@ class PositionedParser : public nlohmann::json_sax<Node> {
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const Node::exception& error) override {
     constexpr size_t kLongestCause = 200;
-    const absl::string_view rest = text_.substr(std::max<size_t>(position(), 1) - 1);
+    const absl::string_view rest = text_.substr(Before().size());
+    if (rest.find_first_of("]}") == 0 &&
+        absl::EndsWith(absl::StripAsciiWhitespace(Before()), ",")) {
+      return Fail("JSON allows no comma after the last entry");
+    }
     if (absl::StartsWith(rest, "NaN") || absl::StartsWith(rest, "Infinity")) {
       return Fail(R"(JSON has no NaN or Infinity; write "nan", "inf" or "-inf", in quotes)");
     }
@@ -41,70 +67,50 @@ class PositionedParser : public nlohmann::json_sax<Node> {
   }
 
  protected:
-  size_t position() const {
-    return static_cast<size_t>(stream_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in));
-  }
+  size_t position() const { return reached_ - text_.data(); }
 
   bool Fail(absl::string_view cause) {
-    const absl::string_view read = text_.substr(0, std::max<size_t>(position(), 1) - 1);
-    status_ = Invalid("line ", std::ranges::count(read, '\n') + 1, ", column ",
-                      read.size() - read.rfind('\n'), ": ", cause);
-    return false;
+    const absl::string_view read = Before();
+    return Proceed(Invalid("line ", std::ranges::count(read, '\n') + 1, ", column ",
+                           read.size() - read.rfind('\n'), ": ", cause));
+  }
+
+  bool Proceed(absl::Status status) {
+    status_ = std::move(status);
+    return status_.ok();
   }
 
   absl::string_view text_;
 
  private:
-  std::istringstream stream_;
+  // The text before the last character that was read.
+  absl::string_view Before() const { return text_.substr(0, std::max<size_t>(position(), 1) - 1); }
+
+  const char* reached_;
   absl::Status status_;
 };
 
-class TreeBuilder final : public PositionedParser {
- public:
-  TreeBuilder(absl::string_view text, Node& root) : PositionedParser(text), next_(&root) {}
+// Where the comment that starts at `at` ends. One to the end of the line leaves the line break.
+size_t EndOfComment(absl::string_view text, size_t at) {
+  return text[at + 1] == '*' ? text.find("*/", at + 2) + 2 : text.find_first_of("\r\n", at);
+}
 
-  bool null() override { return Add(nullptr); }
-  bool boolean(bool value) override { return Add(value); }
-  bool number_integer(int64_t value) override { return Add(value); }
-  bool number_unsigned(uint64_t value) override { return Add(value); }
-  bool number_float(double value, const std::string& text) override {
-    // An integer just below the range of s64 must not round into it.
-    const bool rounded_in = value == -0x1p63 && text.find_first_of(".eE") == std::string::npos;
-    return Add(rounded_in ? std::nextafter(value, -HUGE_VAL) : value);
-  }
-  bool string(std::string& value) override { return Add(value); }
-  bool start_object(size_t /*size*/) override { return Open(Node::object()); }
-  bool start_array(size_t /*size*/) override { return Open(Node::array()); }
-  bool end_object() override { return Close(); }
-  bool end_array() override { return Close(); }
-  bool key(std::string& name) override {
-    if (open_.back()->contains(name)) return Fail("the key " + Quoted(name) + " is repeated");
-    next_ = &(*open_.back())[name];
-    return true;
-  }
-
- private:
-  bool Add(Node value) {
-    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
-    *next_ = std::move(value);
-    return true;
-  }
-  bool Open(Node container) {
-    if (open_.size() == kMaxNesting) {
-      return Fail(absl::StrCat("the nesting is deeper than the limit of ", kMaxNesting));
+// The comments inside a valid value, each with the white space that follows it.
+std::string CommentsIn(absl::string_view value) {
+  std::string comments;
+  bool in_string = false;
+  for (size_t at = 0; at < value.size(); ++at) {
+    if (value[at] == '"') in_string = !in_string;
+    if (value[at] == '\\')
+      ++at;
+    else if (value[at] == '/' && !in_string) {
+      const size_t end = value.find_first_not_of(" \t\r\n", EndOfComment(value, at));
+      absl::StrAppend(&comments, value.substr(at, end - at));
+      at = end - 1;
     }
-    Add(std::move(container));
-    open_.push_back(next_);
-    return true;
   }
-  bool Close() {
-    open_.pop_back();
-    return true;
-  }
-
-  std::vector<Node*> open_;
-  Node* next_;
-};
+  return comments;
+}
 
 // Copies the text, with other text in place of some of its values.
 class Editor final : public PositionedParser {
@@ -143,13 +149,14 @@ class Editor final : public PositionedParser {
     for (size_t at = token_end_;;) {
       at = text_.find_first_not_of(" \t\r\n:,", at);
       if (text_[at] != '/') return at;
-      at = text_[at + 1] == '*' ? text_.find("*/", at + 2) + 2 : text_.find_first_of("\r\n", at);
+      at = EndOfComment(text_, at);
     }
   }
   bool EndValue(size_t start, size_t end) {
     token_end_ = end;
     if (const auto edit = edits_.find(path_); edit != edits_.end() && start >= copied_) {
-      absl::StrAppend(&edited_, text_.substr(copied_, start - copied_), edit->second);
+      absl::StrAppend(&edited_, text_.substr(copied_, start - copied_),
+                      CommentsIn(text_.substr(start, end - start)), edit->second);
       copied_ = end;
     }
     return true;
@@ -179,16 +186,114 @@ class Editor final : public PositionedParser {
 
 }  // namespace
 
+class Json::TreeBuilder final : public PositionedParser {
+ public:
+  // `file`, if there is one, holds the text.
+  static absl::StatusOr<Json> Build(absl::string_view text, const Bytes* file,
+                                    const JsonOptions& options) {
+    auto root = std::make_shared<Node>();
+    TreeBuilder builder(text, file, options, *root);
+    if (!builder.Run()) return builder.status();
+    return Json(std::move(root), "");
+  }
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& text) override {
+    // An integer just below the range of s64 must not round into it.
+    const bool rounded_in = value == -0x1p63 && text.find_first_of(".eE") == std::string::npos;
+    return Add(rounded_in ? std::nextafter(value, -HUGE_VAL) : value);
+  }
+  bool string(std::string& value) override { return Add(value); }
+  bool start_object(size_t /*size*/) override { return Open(Node::object()); }
+  bool start_array(size_t /*size*/) override { return Open(Node::array()); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+  bool key(std::string& name) override {
+    const auto [member, added] = open_.back()->get_ref<Node::object_t&>().try_emplace(name);
+    if (!added) return Fail("the key " + Quoted(name) + " is repeated");
+    next_ = &member->second;
+    if (open_.size() == 1) streamed_ = name == options_.streamed_list ? next_ : nullptr;
+    return Charge(2);
+  }
+
+ private:
+  TreeBuilder(absl::string_view text, const Bytes* file, const JsonOptions& options, Node& root)
+      : PositionedParser(text), file_(file), options_(options), next_(&root) {}
+
+  bool Add(Node value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    return Charge(next_->is_number() ? 1 : 2);
+  }
+  bool Open(Node container) {
+    if (open_.size() == kMaxNesting) {
+      return Fail(absl::StrCat("the nesting is deeper than the limit of ", kMaxNesting));
+    }
+    if (InStreamedList()) units_before_item_ = units_;
+    if (!Add(std::move(container))) return false;
+    open_.push_back(next_);
+    return true;
+  }
+  bool Close() {
+    open_.pop_back();
+    return !InStreamedList() || HandOverItem();
+  }
+
+  // A number's node, the room that its list keeps for growing, and the copy that freeing it makes.
+  // Keys, strings and containers take about twice that.
+  bool Charge(int64_t units) {
+    constexpr int64_t kUnitBytes = 4 * sizeof(Node);
+    units_ += units;
+    return units_ * kUnitBytes <= options_.max_memory ||
+           Proceed(OverLimit("its first ", ByteText(static_cast<double>(position())),
+                             " of JSON take more memory than the limit of ",
+                             ByteText(static_cast<double>(options_.max_memory)),
+                             " (--max-memory); large tensors belong in .npy files"));
+  }
+
+  bool InStreamedList() const {
+    return open_.size() == 2 && open_[1] == streamed_ && streamed_->is_array();
+  }
+
+  bool HandOverItem() {
+    constexpr int64_t kEvictedAtOnce = 1 << 20;
+    const auto item = std::make_shared<Node>(std::move(streamed_->back()));
+    streamed_->clear();
+    units_ = units_before_item_;
+    if (const auto end = static_cast<int64_t>(position()); end - evicted_ > kEvictedAtOnce) {
+      file_->Evict(std::exchange(evicted_, end), end);
+    }
+    return !options_.visit ||
+           Proceed(
+               options_.visit({item, absl::StrCat(*options_.streamed_list, "[", items_++, "]")}));
+  }
+
+  const Bytes* file_;
+  const JsonOptions& options_;
+  std::vector<Node*> open_;
+  Node* next_;
+  int64_t units_ = 0;
+
+  Node* streamed_ = nullptr;
+  int64_t items_ = 0;
+  int64_t units_before_item_ = 0;
+  int64_t evicted_ = 0;
+};
+
 absl::StatusOr<Json> Json::Parse(absl::string_view text) {
-  auto root = std::make_shared<Node>();
-  TreeBuilder builder(text, *root);
-  if (!builder.Run()) return builder.status();
-  return Json(std::move(root), "");
+  return TreeBuilder::Build(text, nullptr, {});
 }
 
-absl::StatusOr<Json> Json::Load(const std::string& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
-  return At(path, Parse(text));
+absl::StatusOr<Json> Json::Parse(const Bytes& text, const JsonOptions& options) {
+  return TreeBuilder::Build(text.view(), &text, options);
+}
+
+absl::StatusOr<Json> Json::Load(const std::string& path, const JsonOptions& options) {
+  ASSIGN_OR_RETURN(const Bytes text, ReadTextBytes(path));
+  return At(path, Parse(text, options));
 }
 
 bool Json::is_null() const { return node_->is_null(); }
@@ -275,10 +380,9 @@ absl::StatusOr<std::vector<std::pair<std::string, Json>>> Json::Members() const 
 
 absl::Status Json::CheckKeys(const std::vector<std::string>& known) const {
   if (!is_object()) return Expected("an object");
+  const absl::flat_hash_set<absl::string_view> allowed(known.begin(), known.end());
   for (const auto& [key, value] : node_->get_ref<const Node::object_t&>()) {
-    if (std::ranges::find(known, key) == known.end()) {
-      return Error("unknown key ", Quoted(key), Suggestion(key, known));
-    }
+    if (!allowed.contains(key)) return Error("unknown key ", Quoted(key), Suggestion(key, known));
   }
   return absl::OkStatus();
 }
@@ -318,7 +422,8 @@ Json Json::Item(size_t index) const {
 }
 
 Json Json::Member(absl::string_view key, const Node& value) const {
-  return {{node_, &value}, absl::StrCat(path_, path_.empty() ? "" : ".", key)};
+  const std::string step = absl::StrContains(key, '\n') ? Quoted(key) : std::string(key);
+  return {{node_, &value}, absl::StrCat(path_, path_.empty() ? "" : ".", step)};
 }
 
 std::optional<Number> NumberIn(const Node& node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <map>
 #include <memory>
@@ -14,6 +15,18 @@
 
 namespace tpusim {
 
+class Json;
+struct Bytes;
+
+struct JsonOptions {
+  int64_t max_memory = std::numeric_limits<int64_t>::max();
+
+  // The root's list of this name is left empty, so it may be of any length. Its objects go to
+  // `visit`, if there is one, as they are read.
+  std::optional<std::string> streamed_list;
+  std::function<absl::Status(const Json& item)> visit;
+};
+
 // A value in a JSON document, and the way to it. Errors read "inputs[2] ('x').shape: cause".
 class Json {
  public:
@@ -23,9 +36,10 @@ class Json {
   // Takes comments and a byte-order mark; refuses repeated keys and deep nesting. A syntax error
   // starts with its line and column.
   static absl::StatusOr<Json> Parse(absl::string_view text);
+  static absl::StatusOr<Json> Parse(const Bytes& text, const JsonOptions& options);
 
   // The same for a file. Only this call's own errors name the file.
-  static absl::StatusOr<Json> Load(const std::string& path);
+  static absl::StatusOr<Json> Load(const std::string& path, const JsonOptions& options = {});
 
   bool is_null() const;
   bool is_bool() const;
@@ -72,6 +86,8 @@ class Json {
   absl::Status Expected(absl::string_view wanted) const;
 
  private:
+  class TreeBuilder;
+
   Json(std::shared_ptr<const nlohmann::json> node, std::string path)
       : node_(std::move(node)), path_(std::move(path)) {}
   Json Item(size_t index) const;
@@ -91,7 +107,8 @@ std::string Describe(const nlohmann::json& node);
 using JsonPath = std::vector<std::string>;
 using JsonEdits = std::map<JsonPath, std::string>;
 
-// `text` with new JSON in place of the values at some paths. Every other byte stays, comments too.
+// `text` with new JSON in place of the values at some paths. Every other byte stays, and the
+// comments inside an old value go in front of the new one.
 absl::StatusOr<std::string> EditJson(absl::string_view text, const JsonEdits& edits);
 
 }  // namespace tpusim

@@ -32,6 +32,12 @@ JsonWriter& JsonWriter::Key(absl::string_view key) {
 }
 
 JsonWriter& JsonWriter::String(absl::string_view value) {
+  // Most strings are keys, and the library allocates a serializer for each.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(value, is_plain)) {
+    Raw("\"").text_.append(value.data(), value.size()).push_back('"');
+    return *this;
+  }
   return Raw(nlohmann::json(std::string(value))
                  .dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace));
 }
@@ -50,11 +56,13 @@ JsonWriter& JsonWriter::Element(Number value, DType type) {
   return Raw(text == "-0" ? "-0.0" : text);  // As an integer, it would lose its sign.
 }
 
-JsonWriter& JsonWriter::Array(const Tensor& tensor) {
+JsonWriter& JsonWriter::Array(const Tensor& tensor, const std::function<void()>& now_and_then) {
+  constexpr int64_t kElementsAtOnce = 1 << 16;
   BeginObject().Key("dtype").String(TypeName(tensor.type())).Key("shape").List(tensor.dims());
   Key("data").BeginList();
   for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
     Element(tensor.at(i), tensor.type());
+    if ((i + 1) % kElementsAtOnce == 0 && now_and_then) now_and_then();
   }
   return EndList().EndObject();
 }

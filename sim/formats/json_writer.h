@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "ops/tensor/tensor.h"
@@ -25,8 +26,8 @@ class JsonWriter {
   // Reads back exactly in `type`. What is not finite is "nan", "inf" or "-inf".
   JsonWriter& Element(Number value, DType type);
 
-  // {"dtype", "shape", "data"}.
-  JsonWriter& Array(const Tensor& tensor);
+  // {"dtype", "shape", "data"}. `now_and_then` may take the text, which a large tensor makes long.
+  JsonWriter& Array(const Tensor& tensor, const std::function<void()>& now_and_then = nullptr);
 
   // Lists within lists.
   JsonWriter& Nested(const Tensor& tensor);

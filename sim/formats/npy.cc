@@ -129,10 +129,16 @@ std::string NpyHeader(const Shape& shape) {
   return absl::StrCat(kMagic, sizes, literal, "\n");
 }
 
-absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {
+absl::StatusOr<AtomicFile> DraftNpy(const std::string& path, const Tensor& tensor) {
   ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
   file.Write(NpyHeader(tensor.shape()));
   file.Write(tensor.bytes());
+  RETURN_IF_ERROR(file.Close());
+  return file;
+}
+
+absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {
+  ASSIGN_OR_RETURN(AtomicFile file, DraftNpy(path, tensor));
   return file.Commit();
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ops/tensor/tensor.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 
 namespace tpusim {
 
@@ -14,6 +14,8 @@ absl::StatusOr<Tensor> ParseNpy(const Bytes& file);
 // What comes before the elements.
 std::string NpyHeader(const Shape& shape);
 
+// Whole, but not yet in its place.
+absl::StatusOr<AtomicFile> DraftNpy(const std::string& path, const Tensor& tensor);
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor);
 
 // The elements at `offset`, checked against the file's length. Where they are aligned and in this

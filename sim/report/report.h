@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "ops/base/ints.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 #include "sim/text/terminal.h"
 
 namespace tpusim {

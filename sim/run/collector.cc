@@ -2,12 +2,16 @@
 
 #include <cmath>
 
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "ops/kernels/box_list.h"
 #include "ops/kernels/tile_copy.h"
 
 namespace tpusim {
 namespace {
+
+// Rows lie in a buffer that doubles, and are copied out of it in the end.
+constexpr double kCopiesOfRows = 3;
 
 long double Widened(Number number) {
   return std::visit([](auto value) { return static_cast<long double>(value); }, number);
@@ -26,15 +30,16 @@ bool SameValues(const Tensor& a, const Tensor& b) {
 
 absl::StatusOr<Tensor> Narrowed(Shape shape, const std::vector<long double>& sums) {
   if (shape.type == DType::kPred) shape.type = DType::kS32;
-  std::vector<Number> numbers;
-  for (long double sum : sums) {
-    if (IsFloat(shape.type) || sum < -0x1p63L || sum >= 0x1p64L) {
-      numbers.emplace_back(static_cast<double>(sum));
-    } else {
-      numbers.push_back(sum < 0 ? Number(static_cast<int64_t>(sum)) : static_cast<uint64_t>(sum));
+  Tensor tensor(shape);
+  for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    const long double sum = sums[i];
+    Number number = static_cast<double>(sum);
+    if (!IsFloat(shape.type) && sum >= -0x1p63L && sum < 0x1p64L) {
+      number = sum < 0 ? Number(static_cast<int64_t>(sum)) : static_cast<uint64_t>(sum);
     }
+    RETURN_IF_ERROR(StoreNumber(number, shape.type, tensor.element(i)));
   }
-  return Tensor::FromNumbers(shape, numbers);
+  return tensor;
 }
 
 std::string PlaceOf(const Output& output) { return "collecting output " + Quoted(output.name); }
@@ -50,14 +55,35 @@ absl::Status Collector::Add(absl::Span<const PerReplica> outputs) {
     const Output& output = scenario_.outputs[i];
     absl::Status status;
     if (output.collect == Output::Collect::kSum) status = AddToSum(outputs[i], piles_[i]);
-    if (output.collect == Output::Collect::kConcat) {
-      for (int64_t replica = 0; status.ok() && replica < scenario_.replicas; ++replica) {
-        status = Append(output, outputs[i].on(replica), piles_[i]);
-      }
-    }
+    if (output.collect == Output::Collect::kConcat) status = AddRows(output, outputs[i], piles_[i]);
     if (!status.ok()) return At(PlaceOf(output), status);
   }
+  ++steps_;
   return absl::OkStatus();
+}
+
+absl::Status Collector::CheckRoomFor(double bytes) const {
+  REQUIRE_LIMIT(held_bytes_ + bytes <= static_cast<double>(max_memory_), "what is collected needs ",
+                ByteText(held_bytes_ + bytes), " of host memory, above the limit of ",
+                ByteText(static_cast<double>(max_memory_)), " (--max-memory)");
+  return absl::OkStatus();
+}
+
+// An output that has kept its size for a while is taken to go on so, and a run that cannot end is
+// refused long before it fills the memory.
+absl::Status Collector::AddRows(const Output& output, const PerReplica& value, Pile& pile) {
+  constexpr int64_t kStepsThatForetell = 100;
+  const int64_t before = std::ssize(pile.rows);
+  for (int64_t replica = 0; replica < scenario_.replicas; ++replica) {
+    RETURN_IF_ERROR(Append(output, value.on(replica), pile));
+  }
+  const int64_t added = std::ssize(pile.rows) - before;
+  if (steps_ == 0) pile.first_bytes = added;
+  if (pile.steady_steps < steps_ || added != pile.first_bytes) return absl::OkStatus();
+  if (++pile.steady_steps != kStepsThatForetell) return absl::OkStatus();
+  const auto steps_left = static_cast<double>(scenario_.steps - pile.steady_steps);
+  return At(absl::StrCat("over ", scenario_.steps, " steps"),
+            CheckRoomFor(kCopiesOfRows * static_cast<double>(added) * steps_left));
 }
 
 absl::Status Collector::AddToSum(const PerReplica& value, Pile& pile) {
@@ -69,6 +95,10 @@ absl::Status Collector::AddToSum(const PerReplica& value, Pile& pile) {
             NestedText(value.tensors[replica], "[]", 4), "; sum it across replicas first");
   }
   if (pile.parts.empty()) {
+    const auto bytes =
+        static_cast<double>(first.elements() * (sizeof(long double) + first.width()));
+    RETURN_IF_ERROR(CheckRoomFor(bytes));
+    held_bytes_ += bytes;
     pile = {.shape = first.shape(),
             .sums = std::vector<long double>(first.elements()),
             .parts = {first.dims()}};
@@ -96,6 +126,7 @@ absl::Status Collector::Append(const Output& output, const Tensor& part, Pile& p
     pile.shape = shape;
     pile.shape.dims[axis] = 0;
   }
+  const int64_t bytes_before = pile.shape.bytes();
   bool joins = shape.type == pile.shape.type && shape.rank() == pile.shape.rank();
   for (int d = 0; joins && d < shape.rank(); ++d) {
     const int stated = output.axes ? d - shape.rank() + static_cast<int>(output.axes->size()) : -1;
@@ -107,8 +138,9 @@ absl::Status Collector::Append(const Output& output, const Tensor& part, Pile& p
           " so far; if they are ragged, give the output a 'shape'");
   pile.shape.dims[axis] += shape.dims[axis];
   RETURN_IF_ERROR(pile.shape.Validate());
-  REQUIRE(pile.shape.bytes() <= max_memory_ / 3, "joining ", pile.shape.ToString(),
-          " would pass the limit of ", ByteText(max_memory_), " (--max-memory)");
+  const double growth = kCopiesOfRows * static_cast<double>(pile.shape.bytes() - bytes_before);
+  RETURN_IF_ERROR(CheckRoomFor(growth));
+  held_bytes_ += growth;
 
   pile.rows.append(part.bytes().data(), part.bytes().size());
   const IntSpan row = IntSpan(shape.dims).subspan(1);

@@ -24,9 +24,13 @@ class Collector {
     std::vector<long double> sums;  // Exact for every 64-bit integer.
     std::string rows;               // The parts' elements, end to end.
     std::vector<Dims> parts;        // Neighbours that join into one rectangle count as one.
+    int64_t steady_steps = 0;       // Of the first steps, those that each added `first_bytes`.
+    int64_t first_bytes = 0;
   };
 
-  static absl::Status AddToSum(const PerReplica& value, Pile& pile);
+  absl::Status CheckRoomFor(double bytes) const;
+  absl::Status AddToSum(const PerReplica& value, Pile& pile);
+  absl::Status AddRows(const Output& output, const PerReplica& value, Pile& pile);
   absl::Status Append(const Output& output, const Tensor& part, Pile& pile);
   absl::StatusOr<Tensor> Joined(const Output& output, const Pile& pile, Worker& worker) const;
   int JoinAxis(const Output& output, int rank) const;
@@ -34,6 +38,8 @@ class Collector {
   const Scenario& scenario_;
   int64_t max_memory_;
   std::map<int, Pile> piles_;
+  int64_t steps_ = 0;
+  double held_bytes_ = 0;  // Of all piles, with what is needed to finish them.
 };
 
 // Whether every replica holds the same shape and bits.

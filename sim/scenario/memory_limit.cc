@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -22,7 +23,9 @@ int64_t DefaultMaxMemory() {
       if (group.empty()) break;
     }
   }
-  return least / 5 * 4;
+  rlimit address_space = {RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &address_space);
+  return static_cast<int64_t>(std::min<rlim_t>(least / 5 * 4, address_space.rlim_cur));
 }
 
 }  // namespace tpusim

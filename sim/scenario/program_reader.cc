@@ -112,12 +112,13 @@ double ParameterElements(const HloFile& file) {
   return elements;
 }
 
-absl::Status ReadHloFiles(const Json& json, const ReadOptions& options, Scenario& scenario) {
+absl::Status ReadHloFiles(const Json& json, const ReadOptions& options, TensorReader& tensors,
+                          Scenario& scenario) {
   const std::vector<Json> items = json.is_list() ? *json.Items() : std::vector{json};
   if (items.empty()) return json.Error("the list of files is empty");
   for (const Json& item : items) {
     ASSIGN_OR_RETURN(const std::string name, item.AsString());
-    const std::string path = PathBeside(scenario.path, name);
+    ASSIGN_OR_RETURN(const std::string path, At(item.path(), tensors.Locate(name)));
     const auto given = options.texts.find(name);
     ASSIGN_OR_RETURN(Module module, At(item.path(), given == options.texts.end()
                                                         ? LoadHlo(path, options)
@@ -138,7 +139,9 @@ absl::StatusOr<std::vector<std::string>> NamesIn(const Json& list) {
   return names;
 }
 
-absl::StatusOr<Placeholders> ReadGraph(const Json& root, const Json& file, Scenario& scenario) {
+absl::StatusOr<Placeholders> ReadGraph(const Json& root, const Json& file,
+                                       const ReadOptions& options, TensorReader& tensors,
+                                       Scenario& scenario) {
   std::vector<std::string> inputs;
   if (const std::optional<Json> list = root.Find("inputs")) {
     ASSIGN_OR_RETURN(inputs, NamesIn(*list));
@@ -146,8 +149,9 @@ absl::StatusOr<Placeholders> ReadGraph(const Json& root, const Json& file, Scena
   ASSIGN_OR_RETURN(const Json list, root.Get("outputs"));
   ASSIGN_OR_RETURN(const std::vector<std::string> outputs, NamesIn(list));
   ASSIGN_OR_RETURN(const std::string name, file.AsString());
-  const std::string path = PathBeside(scenario.path, name);
-  ASSIGN_OR_RETURN(const Json json, At(file.path(), Json::Load(path)));
+  ASSIGN_OR_RETURN(const std::string path, At(file.path(), tensors.Locate(name)));
+  ASSIGN_OR_RETURN(const Json json,
+                   At(file.path(), Json::Load(path, {.max_memory = options.max_memory})));
   ASSIGN_OR_RETURN(GraphDef graph, At(path, ReadGraphDef(json, inputs, outputs)));
   scenario.ops = std::move(graph.ops);
   Placeholders placeholders;
@@ -190,8 +194,8 @@ Ints BindByName(const std::vector<std::string>& names, const Module& module) {
 }  // namespace
 
 absl::StatusOr<Module> LoadHlo(const std::string& path, const ReadOptions& options) {
-  ASSIGN_OR_RETURN(const std::string text, ReadText(path));
-  return ParseHlo(text, path, options);
+  ASSIGN_OR_RETURN(const Bytes text, ReadTextBytes(path));
+  return ParseHlo(text.view(), path, options);
 }
 
 absl::StatusOr<Placeholders> ReadProgram(const Json& root, const ReadOptions& options,
@@ -213,11 +217,11 @@ absl::StatusOr<Placeholders> ReadProgram(const Json& root, const ReadOptions& op
     return json.Error("give either 'hlo' or 'graph_def'");
   }
   if (hlo) {
-    RETURN_IF_ERROR(ReadHloFiles(*hlo, options, scenario));
+    RETURN_IF_ERROR(ReadHloFiles(*hlo, options, tensors, scenario));
     return Placeholders{};
   }
   ASSIGN_OR_RETURN(const Json file, json.Get("graph_def"));
-  return ReadGraph(root, file, scenario);
+  return ReadGraph(root, file, options, tensors, scenario);
 }
 
 absl::StatusOr<Ints> BindInputs(const std::vector<std::string>& names, const Scenario& scenario) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "ops/base/text.h"
 #include "sim/scenario/input_reader.h"
 
@@ -34,6 +35,7 @@ class ScenarioReader {
   }
 
   absl::StatusOr<Scenario> Read() {
+    REQUIRE(!root_.Find("traceEvents"), "this is a trace, which only 'tpusim inspect' reads");
     RETURN_IF_ERROR(
         root_.CheckKeys({"description", "tpu", "replicas", "precision", "dims", "inputs", "program",
                          "outputs", "steps", "batch", "carry", "expect"}));
@@ -50,6 +52,7 @@ class ScenarioReader {
     RETURN_IF_ERROR(ChooseSteps());
     RETURN_IF_ERROR(ReadOutputs());
     RETURN_IF_ERROR(ReadCarry());
+    scenario_.files = tensors_.files();
     return std::move(scenario_);
   }
 
@@ -82,6 +85,8 @@ class ScenarioReader {
     if (root_.Find("tpu")) {
       ASSIGN_OR_RETURN(name, root_.GetString("tpu"));
     }
+    // The name may be a file's, with a slice after a colon.
+    RETURN_IF_ERROR(tensors_.Locate(name.substr(0, name.rfind(':'))).status());
     const std::filesystem::path folder = std::filesystem::path(scenario_.path).parent_path();
     ASSIGN_OR_RETURN(scenario_.slice, options_.tpu.empty()
                                           ? At("tpu", ResolveSlice(name, folder))
@@ -189,12 +194,15 @@ class ScenarioReader {
     if (!carry) return absl::OkStatus();
     absl::flat_hash_map<std::string, Input*> input_by_name;
     for (Input& input : scenario_.inputs) input_by_name[input.name] = &input;
+    absl::flat_hash_set<absl::string_view> ops;
+    for (const NamedOp& op : scenario_.ops) ops.insert(op.name);
     ASSIGN_OR_RETURN(const auto members, carry->Members());
     for (const auto& [name, member] : members) {
       if (!input_by_name.contains(name)) return Unknown(*carry, "input", name, scenario_.inputs);
       ASSIGN_OR_RETURN(const std::string output, member.AsString());
       if (!output_by_name_.contains(output)) {
-        const bool is_op = std::ranges::count(scenario_.ops, output, &NamedOp::name) > 0;
+        const bool is_op =
+            ops.contains(output) || ops.contains(output.substr(0, output.rfind(':')));
         if (!is_op) return Unknown(member, "output", output, scenario_.outputs);
         RETURN_IF_ERROR(AddOutput({.name = output, .listed = false}));
       }
@@ -222,13 +230,32 @@ class ScenarioReader {
 
 }  // namespace
 
+absl::StatusOr<Json> ParseScenarioJson(const Bytes& text, const std::string& path,
+                                       const ReadOptions& options) {
+  REQUIRE(
+      !absl::StartsWith(WithoutByteOrderMark(text.view()), "HloModule"), path,
+      R"(: this is HLO, not a scenario; a scenario gives it inputs and names it as "program": {"hlo": PATH})");
+  return At(path,
+            Json::Parse(text, {.max_memory = options.max_memory, .streamed_list = "traceEvents"}));
+}
+
+absl::Status CheckNotOverwritten(const std::string& path, const ReadOptions& options) {
+  for (const std::string& destination : options.destinations) {
+    if (IdOfFile(path) && IdOfFile(path) == IdOfFile(destination)) {
+      return absl::AlreadyExistsError(destination + ": this is an input, and is not overwritten");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Scenario> ReadScenario(const Json& root, const std::string& path,
                                       const ReadOptions& options) {
   return At(path, ScenarioReader(root, path, options).Read());
 }
 
 absl::StatusOr<Scenario> LoadScenario(const std::string& path, const ReadOptions& options) {
-  ASSIGN_OR_RETURN(const Json root, Json::Load(path));
+  ASSIGN_OR_RETURN(const Bytes text, ReadTextBytes(path));
+  ASSIGN_OR_RETURN(const Json root, ParseScenarioJson(text, path, options));
   return ReadScenario(root, path, options);
 }
 

@@ -10,7 +10,7 @@
 
 namespace tpusim {
 
-// 80% of the memory of this machine or of its cgroup.
+// 80% of the memory of this machine or of its cgroup, and at most what `ulimit -v` leaves.
 int64_t DefaultMaxMemory();
 
 struct ReadOptions {
@@ -22,6 +22,9 @@ struct ReadOptions {
 
   int64_t max_memory = std::numeric_limits<int64_t>::max();
 
+  // The files that the command will write. To name one is an error, and kAlreadyExists.
+  std::vector<std::string> destinations;
+
   // Takes HLO whose constants were left out, which can be estimated but not run.
   bool shapes_only = false;
 
@@ -29,6 +32,13 @@ struct ReadOptions {
   std::map<std::string, Tensor> tensors;
   std::map<std::string, std::string> texts;
 };
+
+// The JSON in the `text` of the file at `path`. Should it be a trace, its events are left out.
+absl::StatusOr<Json> ParseScenarioJson(const Bytes& text, const std::string& path,
+                                       const ReadOptions& options);
+
+// Refuses a file that is to be read if it is one of `options.destinations`.
+absl::Status CheckNotOverwritten(const std::string& path, const ReadOptions& options);
 
 // Errors start with `path`, and the files that the scenario names are found beside it. An input
 // may lack a source: that is an error only once a step is executed.

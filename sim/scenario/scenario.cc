@@ -1,5 +1,6 @@
 #include "sim/scenario/scenario.h"
 
+#include "absl/container/flat_hash_map.h"
 #include "ops/base/text.h"
 
 namespace tpusim {
@@ -19,16 +20,20 @@ std::vector<std::string> Scenario::DimNames(const Input& input) const {
 absl::StatusOr<std::vector<int>> Scenario::SelectOutputs(
     const std::vector<std::string>& names) const {
   std::vector<std::string> known;
+  absl::flat_hash_map<absl::string_view, int> by_name;
   std::vector<int> selected;
-  for (const Output& output : outputs) {
-    if (names.empty() && output.listed) selected.push_back(static_cast<int>(known.size()));
-    known.push_back(output.name);
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (names.empty() && outputs[i].listed) selected.push_back(i);
+    known.push_back(outputs[i].name);
+    by_name[outputs[i].name] = i;
   }
+  std::vector<bool> taken(outputs.size());
   for (const std::string& name : names) {
-    const auto index = static_cast<int>(std::ranges::find(known, name) - known.begin());
-    REQUIRE(index < std::ssize(known), path, ": there is no output ", Quoted(name),
+    const auto found = by_name.find(name);
+    REQUIRE(found != by_name.end(), path, ": there is no output ", Quoted(name),
             Suggestion(name, known));
-    if (std::ranges::find(selected, index) == selected.end()) selected.push_back(index);
+    if (!taken[found->second]) selected.push_back(found->second);
+    taken[found->second] = true;
   }
   return selected;
 }

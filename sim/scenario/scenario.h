@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -97,6 +98,7 @@ struct HloFile {
 
 struct Scenario {
   std::string path;
+  std::set<std::string> files;  // Those that it names.
   std::string description;
   Slice slice;
   int64_t replicas = 1;

@@ -144,6 +144,12 @@ absl::StatusOr<Tensor> ReadScalar(const Json& json, DType type) {
   return At(json.path(), Tensor::FromNumbers({type, {}}, {number}));
 }
 
+absl::StatusOr<std::string> TensorReader::Locate(const std::string& name) {
+  const auto [path, added] = files_.insert(PathBeside(scenario_path_, name));
+  if (added) RETURN_IF_ERROR(CheckNotOverwritten(*path, options_));
+  return *path;
+}
+
 absl::StatusOr<Block> TensorReader::Read(const Json& json, std::optional<DType> type,
                                          uint32_t jagged) {
   if (!json.is_object()) return ReadLists(json, type.value_or(DType::kF32), jagged);
@@ -181,11 +187,14 @@ absl::StatusOr<Tensor> TensorReader::ReadFlat(const Json& json, std::optional<DT
 
 absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json) {
   ASSIGN_OR_RETURN(const std::string name, json.GetString("file"));
-  const std::string path = PathBeside(scenario_path_, name);
+  ASSIGN_OR_RETURN(const std::string path, At(json.path(), Locate(name)));
   const std::string extension = ExtensionOf(name);
   if (extension == ".npz" || extension == ".safetensors") {
     RETURN_IF_ERROR(json.CheckKeys({"file", "key"}));
-    return ReadFromArchive(path, json);
+    ASSIGN_OR_RETURN(Tensor tensor, ReadFromArchive(path, json));
+    // Entries of a .npz are unpacked, and not mapped.
+    if (extension == ".npz") RETURN_IF_ERROR(At(json.path(), Reserve(tensor.shape())));
+    return tensor;
   }
   if (json.Find("column") || extension == ".csv" || extension == ".tsv" || extension == ".txt") {
     RETURN_IF_ERROR(json.CheckKeys({"file", "column"}));

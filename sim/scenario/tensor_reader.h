@@ -20,6 +20,10 @@ class TensorReader {
   // whose bits are set in `jagged`.
   absl::StatusOr<Block> Read(const Json& json, std::optional<DType> type, uint32_t jagged = 0);
 
+  // The path of a file that the scenario names, tensor or not. `files` has them all.
+  absl::StatusOr<std::string> Locate(const std::string& name);
+  const std::set<std::string>& files() const { return files_; }
+
   static bool StatesItsType(const Json& json) { return json.Find("file") || json.Find("dtype"); }
 
  private:
@@ -33,6 +37,7 @@ class TensorReader {
   std::string scenario_path_;
   const ReadOptions& options_;
   std::map<std::string, std::unique_ptr<Archive>> archives_;
+  std::set<std::string> files_;
   int64_t reserved_bytes_ = 0;
 };
 

@@ -69,15 +69,19 @@ absl::StatusOr<TracedRun> ReadTrace(const Json& root) {
   ASSIGN_OR_RETURN(run.settings.precision, summary->GetString("precision"));
   ASSIGN_OR_RETURN(run.totals.compilations, summary->GetInt("compilations", 0));
   ASSIGN_OR_RETURN(run.totals.waste, GetDouble(*summary, "waste"));
-
-  ASSIGN_OR_RETURN(const std::vector<Json> events, GetItems(root, "traceEvents"));
-  for (const Json& event : events) {
-    const std::optional<Json> category = event.Find("cat");
-    if (!category || category->AsString().value_or("") != "padding") continue;
-    ASSIGN_OR_RETURN(const Json args, event.Get("args"));
-    ASSIGN_OR_RETURN(run.steps.emplace_back(), ReadStep(args));
-  }
   return run;
+}
+
+absl::Status ForEachTracedStep(const Bytes& text,
+                               const std::function<absl::Status(const StepRecord&)>& visit) {
+  const auto visit_event = [&](const Json& event) -> absl::Status {
+    const std::optional<Json> category = event.Find("cat");
+    if (!category || category->AsString().value_or("") != "padding") return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Json args, event.Get("args"));
+    ASSIGN_OR_RETURN(const StepRecord step, ReadStep(args));
+    return visit(step);
+  };
+  return Json::Parse(text, {.streamed_list = "traceEvents", .visit = visit_event}).status();
 }
 
 }  // namespace tpusim

@@ -5,14 +5,18 @@
 
 namespace tpusim {
 
-// What a trace from TraceWriter says of the padder's work.
+// What a trace from TraceWriter says of the whole run.
 struct TracedRun {
   RunSettings settings;
-  std::vector<StepRecord> steps;
   PaddingTotals totals;
 };
 
+// These do not look at the events, so the root's list of them may be empty.
 bool IsTrace(const Json& root);
 absl::StatusOr<TracedRun> ReadTrace(const Json& root);
+
+// What the padder did, one step at a time.
+absl::Status ForEachTracedStep(const Bytes& text,
+                               const std::function<absl::Status(const StepRecord&)>& visit);
 
 }  // namespace tpusim

@@ -25,7 +25,7 @@ double Duration(const std::vector<OpEstimate>& ops) {
   return std::max(nanoseconds, Nanoseconds(kLeastSpanSeconds));
 }
 
-// All of a StepRecord, for ReadTrace.
+// All of a StepRecord, for ForEachTracedStep.
 void WriteRecord(const StepRecord& record, JsonWriter& json) {
   WriteStepRecord(record, json);
   json.Key("compilation").Int(record.compilation).Key("inputs").BeginList();
@@ -144,7 +144,7 @@ absl::Status TraceWriter::AddStep(const StepPlan& plan) {
   }
   elements_ += plan.elements();
   now_ = end;
-  return absl::OkStatus();
+  return file_.status();
 }
 
 absl::Status TraceWriter::Commit() {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "sim/estimate/estimate.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 #include "sim/formats/json_writer.h"
 #include "sim/run/step_plan.h"
 

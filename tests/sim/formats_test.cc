@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "sim/formats/archive.h"
+#include "sim/formats/csv.h"
 #include "sim/formats/json_writer.h"
 #include "sim/formats/npy.h"
 #include "tests/sim/scratch_folder.h"
@@ -126,11 +127,54 @@ TEST_F(Files, AWriteKeepsLinksAndPermissions) {
   EXPECT_EQ(fs::status(Path("a")).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
-TEST_F(Files, TextThatIsTooLongOrNotUtf8IsRefused) {
-  std::filesystem::resize_file(Write("long", ""), kMaxTextBytes + 1);
-  ExpectError(ReadText(Path("long")), {"2.00 GiB"});
-  ExpectError(ReadText(Write("wide", "\xFF\xFE{\0"s)), {"UTF-16"});
+TEST_F(Files, AWriteFollowsALinkToNoFile) {
+  std::filesystem::create_symlink("a", Path("link"));
+  Write("link", "new");
+  EXPECT_EQ(Read("a"), "new");
+}
+
+TEST_F(Files, Utf16IsReadAndWhatIsNoTextIsRefused) {
+  EXPECT_EQ(ReadText(Write("little", "\xFF\xFE\xE9\0"s)).value(), "\uFEFFé");
+  EXPECT_EQ(ReadText(Write("big", "\xFE\xFF\0\xE9"s)).value(), "\uFEFFé");
+  ExpectError(ReadText(Write("odd", "\xFF\xFE{\0}"s)), {"byte 4", "UTF-16"});
   ExpectError(ReadText(Path("")), {"folder"});
+  ExpectError(ReadText(Path("big\0ger"s)), {"zero byte"});
+}
+
+TEST(Csv, CommentsAndTitlesAreNotData) {
+  for (const char* text : {"# by \"me\", today\nid,tokens\n1,128\n# 5,9\n#2,7\n",
+                           "# tokens,id\n128,1\n7,2\n", "Tokens\nid,tokens\n1,128\n2,7\n"}) {
+    EXPECT_THAT(ParseLengths(text, "tokens").value(), ElementsAre(128, 7)) << text;
+  }
+  for (const char* text : {"# one, two\n128\n# three\n7\n", "Prompts\ntokens\n128\n7\n"}) {
+    EXPECT_THAT(ParseLengths(text, "").value(), ElementsAre(128, 7)) << text;
+  }
+}
+
+TEST(Csv, ABadFirstLengthIsNotTakenForTheHeader) {
+  for (const std::string cell : {"NaN", "#DIV/0!", "about 9"}) {
+    ExpectError(ParseLengths("tokens\n" + cell + "\n7\n", ""), {"line 2", cell});
+  }
+  ExpectError(ParseLengths("NaN\n7\n", ""), {"line 1", "NaN"});
+  ExpectError(ParseLengths("Tokens,TOKENS\n1,2\n", "tokens"), {"two columns"});
+}
+
+TEST(Json, AStreamedListTakesNoMemory) {
+  std::string text = R"({"before": [{}], "items": [{"n": 0})";
+  for (int i = 1; i < 1000; ++i) absl::StrAppend(&text, R"(, {"n": )", i, "}");
+  text += R"(], "after": 1})";
+  int64_t sum = 0;
+  const auto add = [&](const Json& item) {
+    sum += item.GetInt("n", 0).value();
+    return absl::OkStatus();
+  };
+  ASSERT_OK_AND_ASSIGN(
+      const Json root,
+      Json::Parse(BytesOf(text), {.max_memory = 4096, .streamed_list = "items", .visit = add}));
+  EXPECT_EQ(sum, 499'500);
+  EXPECT_EQ(root.Get("before")->Items()->size(), 1);
+  EXPECT_EQ(root.GetInt("after", 0).value(), 1);
+  ExpectError(Json::Parse(BytesOf(text), {.max_memory = 4096}), {"--max-memory"});
 }
 
 TEST(Json, TakesCommentsAndAByteOrderMark) {
@@ -145,6 +189,7 @@ TEST(Json, ErrorsGiveLineAndColumn) {
   ExpectError(Json::Parse("{\"a\": 1,\n\"a\": 2}"), {"line 2", "'a' is repeated"});
   ExpectError(Json::Parse(std::string(100000, '[')), {"limit of 256"});
   ExpectError(Json::Parse("[-Infinity]"), {"\"-inf\""});
+  ExpectError(Json::Parse("[1,\n]"), {"line 2", "comma"});
   ExpectError(Json::Parse(""), {"line 1"});
 }
 
@@ -153,6 +198,11 @@ TEST(Json, EditsLeaveEveryOtherByte) {
   EXPECT_EQ(EditJson("{\"a\": [1, /* [, */ 2,[3, 4]], // \"b\"\r\n \"b\": {\"c\" : \"x\"}}", edits)
                 .value(),
             "{\"a\": [1, /* [, */ 20,[]], // \"b\"\r\n \"b\": {\"c\" : null}}");
+}
+
+TEST(Json, AnEditKeepsTheCommentsInsideTheOldValue) {
+  EXPECT_EQ(EditJson("[[1, // one\r\n  \"\\\"//\" /* two */ ]]", {{{"0"}, "3"}}).value(),
+            "[// one\r\n  /* two */ 3]");
 }
 
 TEST(JsonWriter, NumbersReadBackInTheirType) {

@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "sim/cli/command_line.h"
-#include "sim/formats/file.h"
+#include "sim/formats/atomic_file.h"
 #include "tests/support/status_matchers.h"
 
 namespace tpusim {

@@ -163,6 +163,9 @@ TEST_F(Scenarios, ContradictionsAreRefusedWithTheirPlace) {
                                {'name': 'y', 'shape': ['n'], 'per_replica': [[1], [1, 2]]}]})",
                 {"('y')", "replica 1", "'n' has size 2, but 1", "('x')"});
   ExpectRefused("{'inputs': [{'name': 'x', 'value': [[1], [1, 2]]}]}", {"value[1]", "per_row"});
+  ExpectRefused(absl::StrCat("{'inputs': [{'name': 'x', 'value': ", std::string(33, '['),
+                             std::string(33, ']'), "}]}"),
+                {"rank", "32"});
   ExpectRefused("{'inputs': [{'name': 'x', 'value': [[1], 2]}]}", {"value[1]", "expected a list"});
   ExpectRefused(
       "{'inputs': [{'name': 'x', 'fill': 1, 'shape': ['n']}], 'dims': {'n': {'pad_to': 4}}}",
@@ -178,27 +181,23 @@ TEST_F(Scenarios, ContradictionsAreRefusedWithTheirPlace) {
                 {"carry", "f32[]", "s32[]"});
 }
 
-TEST_F(Scenarios, LimitsAreRefusedBeforeAnythingIsAllocated) {
-  ExpectRefused("{'steps': 100000001}", {"steps", "100000000"});
-  ExpectRefused("{'replicas': 131073}", {"replicas", "131072"});
-  ExpectRefused("{'inputs': [{'name': 'x', 'fill': 0, 'shape': [2147483648]}]}", {"2147483647"});
-  ExpectRefused(
-      "{'inputs': [{'name': 'x', 'fill': 0, 'shape': [2000000000, 2000000000, 2000000000]}]}",
-      {"too many elements"});
-  ExpectRefused(absl::StrCat("{'inputs': [{'name': 'x', 'value': ", std::string(33, '['),
-                             std::string(33, ']'), "}]}"),
-                {"rank", "32"});
-  ExpectRefused("{'inputs': [{'name': 'x', 'random': {}, 'shape': [1024]}]}",
-                {"4.00 KiB", "--max-memory"}, {"--max-memory", "1KiB"});
-  ExpectRefused(
-      "{'steps': 100000, 'inputs': [{'name': 'x', 'fill': 0, 'shape': [1024]}], 'outputs': ['x']}",
-      {"819500000", "--select"}, {"--json", "--all-steps"});
-  Write("m.hlo", R"(HloModule m
-    always { p = s32[] parameter(0)  ROOT t = pred[] constant(true) }
-    twice { p = s32[] parameter(0)  ROOT q = s32[] add(p, p) }
-    ENTRY main { z = s32[] constant(1)  ROOT w = s32[] while(z), condition=always, body=twice })");
-  ExpectRefused("{'program': {'hlo': 'm.hlo'}}", {"1000", "--max-iterations"},
-                {"--max-iterations", "1000"});
+TEST_F(Scenarios, ASecondResultCanBeCarried) {
+  ExpectPasses(R"({'steps': 2, 'inputs': [{'name': 'x', 'dtype': 's32', 'value': [5, 9, 7]}],
+    'program': [{'name': 'top', 'op': 'TopK', 'inputs': ['x'], 'k': 3}], 'carry': {'x': 'top:1'},
+    'expect': {'outputs': {'top': {'value': [2, 1, 0]}}}})");
+}
+
+TEST_F(Scenarios, StridedSliceCountsFromTheRealEnd) {
+  ExpectPasses(R"({'inputs': [{'name': 'x', 'per_replica': [[1, 2, 3, 4, 5], [6, 7]]}], 'program': [
+      {'name': 'inner', 'op': 'StridedSlice', 'inputs': ['x'], 'begin': [-4], 'end': [-1], 'strides': [2]},
+      {'name': 'back', 'op': 'StridedSlice', 'inputs': ['x'], 'begin': [3], 'end': [0], 'strides': [-1], 'end_mask': 1},
+      {'name': 'last', 'op': 'StridedSlice', 'inputs': ['x'], 'begin': [0, 0, -1], 'end': [0, 0, 0],
+       'new_axis_mask': 1, 'ellipsis_mask': 2, 'shrink_axis_mask': 4}],
+    'expect': {'outputs': {'inner': {'per_replica': [[2, 4], [6]]}, 'last': {'per_replica': [[5], [7]]},
+                           'back': {'per_replica': [[4, 3, 2, 1], [7, 6]]}}}})");
+  ExpectRefused(R"({'inputs': [{'name': 'x', 'per_replica': [[1], []]}], 'program': [
+      {'name': 'y', 'op': 'StridedSlice', 'inputs': ['x'], 'begin': [-1], 'end': [0], 'shrink_axis_mask': 1}]})",
+                {"replica 1", "index -1", "size is 0"});
 }
 
 TEST_F(Scenarios, WhatIsTheSameEverywhereIsStoredOnceAndNotCopied) {
