@@ -62,6 +62,13 @@ TEST_F(Commands, BadFlagsAndDestinationsAreRefusedBeforeTheRun) {
   ExpectRefusal(Tpusim("test", Doubling(), {"--junit", Path("absent/r.xml")}), {"absent/r.xml"});
   ExpectRefusal(Tpusim("run", Doubling(), {"--select", "yy"}), {"did you mean 'y'"});
   ExpectRefusal(Tpusim("run", Doubling(), {"--threads", "0"}), {"--threads"});
+  ExpectRefusal(Tpusim("run", Doubling(), {"--step", "3"}), {"did you mean '--steps'"});
+  ExpectRefusal(Tpusim("run", Doubling(), {"--max-memory", "lots"}), {"'lots'", "GiB"});
+  ExpectRefusal(Tpusim("check", Doubling(), {"--rtol", "nan"}), {"--rtol"});
+  ExpectRefusal(Tpusim("run", "HloModule m"), {"HLO, not a scenario"});
+  ExpectRefusal(Tpusim("run", Doubling(), {"--select", "a\nb"}), {"'a\\x0ab'"});
+  EXPECT_THAT(Tpusim("run", Doubling(), {"--steps", "010"}).out, HasSubstr("10 steps"));
+  EXPECT_THAT(Tpusim({"help", "run"}).out, HasSubstr("--all-steps"));
   ExpectRefusal(Tpusim({"rnu"}), {"did you mean 'run'"});
 }
 
@@ -107,6 +114,14 @@ TEST_F(Commands, UpdateRewritesOnlyTheWrongNumbers) {
   EXPECT_THAT(ending.out,
               HasSubstr("expect.collected.y is 4 at [1], expected -5.5 (default precision)"));
   EXPECT_EQ(Read("s.json"), with("4"));
+}
+
+TEST_F(Commands, UpdateKeepsUtf16) {
+  const auto wide = [](const char* expect) {
+    return EncodedLike("\xFF\xFE", "\uFEFF// é\r\n" + Doubling(expect)).value();
+  };
+  EXPECT_EQ(Tpusim("test", wide(R"({"compilations": 22})"), {"--update"}).status, 0);
+  EXPECT_EQ(ReadBytes(Path("s.json"))->view(), wide(R"({"compilations": 1})"));
 }
 
 TEST_F(Commands, UpdateRecordsNeitherAnErrorNorALeak) {

@@ -84,6 +84,17 @@ TEST(GraphDef, TakesOperandsFromConstantsAndSkipsWhatIsNotNeeded) {
 
 TEST(GraphDef, OpsThatDifferFromTheirNamedOps) {
   const std::string one = Const("one", "DT_INT32", {}, R"("intVal": [1])");
+  const auto index = [](const char* name, int value) {
+    return Const(name, "DT_INT32", {1}, absl::StrCat(R"("intVal": [)", value, "]"));
+  };
+  const auto subscript = [&](const std::string& of) {
+    return Y({Node("y", "StridedSlice", of + R"(, "last", "end", "step")",
+                   R"("shrink_axis_mask": {"i": "1"})"),
+              Node("shape", "Shape", R"("x")"), index("last", -1), index("end", 0),
+              index("step", 1)});
+  };
+  EXPECT_EQ(subscript(R"("x")"), "f32[2] {3, 4}");
+  EXPECT_EQ(subscript(R"("shape")"), "s32[] 2");
   EXPECT_EQ(Y({Node("y", "ArgMax", R"("x", "one")"), one}), "s64[2] {1, 1}");
   EXPECT_EQ(Y({Node("y", "Concat", R"("one", "x", "x")"), one}),
             "f32[2,4] {{1, 2, 1, 2}, {3, 4, 3, 4}}");
