@@ -45,7 +45,7 @@ absl::StatusOr<Outcome> ParseAndRun(std::vector<std::string> arguments, const Op
   try {
     return kCommands[static_cast<int>(invocation.command)](options, terminal);
   } catch (const std::bad_alloc&) {
-    return Invalid("the host is out of memory; a lower --max-memory names what needs it");
+    return Invalid(kOutOfMemory);
   }
 }
 

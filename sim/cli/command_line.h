@@ -9,6 +9,8 @@
 namespace tpusim {
 
 inline constexpr int kBadInput = 2;
+inline constexpr const char* kOutOfMemory =
+    "the host is out of memory; a lower --max-memory names what needs it";
 
 // Runs the command that `arguments` (without the program's name) spell, and gives the exit status.
 // Flags change a copy of `defaults`.

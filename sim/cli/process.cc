@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <boost/system/system_error.hpp>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
@@ -31,6 +32,25 @@ void ExitOnInterrupt() {
     AtomicFile::DiscardAll();
     std::_Exit(128 + signal);
   }).detach();
+}
+
+// Memory can also run out where nothing may throw, as in freeing a JSON tree, or for the stack of a
+// new thread. Any other exception that gets here is a bug.
+[[noreturn]] void OnTerminate() {
+  AtomicFile::DiscardAll();
+  try {
+    if (const std::exception_ptr failure = std::current_exception())
+      std::rethrow_exception(failure);
+  } catch (const std::bad_alloc&) {
+    std::fprintf(stderr, "tpusim: %s\n", kOutOfMemory);
+    std::_Exit(kBadInput);
+  } catch (const boost::system::system_error&) {
+    std::fputs("tpusim: the host cannot start more threads; lower --threads\n", stderr);
+    std::_Exit(kBadInput);
+  } catch (const std::exception& bug) {
+    std::fprintf(stderr, "tpusim: internal error: %s\n", bug.what());
+  }
+  std::abort();
 }
 
 // Else the next file that is opened would take the number, and with it all that is printed.
@@ -102,6 +122,7 @@ int RunInJob(std::vector<std::string> arguments, Options options, Transport& job
 }  // namespace
 
 int Main(std::vector<std::string> arguments, JoinJob join) {
+  std::set_terminate(OnTerminate);
   OccupyClosedStreams();
   SurviveFailedWrites();
   ExitOnInterrupt();

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 // The unfinished files of the whole process, which a signal must be able to find.
 struct Drafts {
-  std::mutex mutex;
+  std::recursive_mutex mutex;  // The thread that holds it may be the one that ends the process.
   std::set<std::string> paths;
   int64_t made = 0;
 

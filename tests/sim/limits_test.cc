@@ -250,6 +250,17 @@ TEST_F(ProcessDeathTest, AFullDiskLeavesNoMixOfSavedRuns) {
   EXPECT_EQ(Read("out/x.0.npy"), "old");
 }
 
+TEST_F(ProcessDeathTest, MemoryThatRunsOutWhereNothingCatchesIsNoCrash) {
+  const auto fail_while_writing = [&] {
+    PrintTo("/dev/null");
+    Main({"--version"});
+    const AtomicFile draft = AtomicFile::Create(Path("trace")).value();
+    std::thread([] { throw std::bad_alloc(); }).join();
+  };
+  EXPECT_EXIT(fail_while_writing(), ExitedWithCode(2), "out of memory");
+  ExpectNothingChanged();
+}
+
 TEST_F(ProcessDeathTest, TheFileBehindStandardOutputIsNotReplaced) {
   EXPECT_EXIT((PrintTo(Path("trace")), Run({"--trace", "/dev/stdout"})), ExitedWithCode(0), "");
   EXPECT_THAT(Read("trace"), StartsWith(R"(old{"traceEvents")"));
