@@ -30,7 +30,7 @@ absl::StatusOr<DType> TypeWithCode(absl::string_view code) {
   for (int i = 0; i <= static_cast<int>(DType::kF64); ++i) {
     if (TypeCode(static_cast<DType>(i)) == code) return static_cast<DType>(i);
   }
-  return Invalid("the element type ", Quoted(code), " is not supported",
+  return Invalid("NumPy's type code ", Quoted(code), " is not supported",
                  code == "O" ? ": it holds pickled Python objects, such as rows of different "
                                "lengths; save a rectangular array and its row lengths"
                              : "");
@@ -89,6 +89,8 @@ absl::StatusOr<Tensor> ElementsAt(const Bytes& file, int64_t offset, const Shape
   }
   return copy;
 }
+
+bool IsNpy(const Bytes& file) { return absl::StartsWith(file.view(), kMagic); }
 
 absl::StatusOr<Tensor> ParseNpy(const Bytes& file) {
   ASSIGN_OR_RETURN(const absl::string_view header, HeaderOf(file.view()));

@@ -8,6 +8,8 @@
 
 namespace tpusim {
 
+bool IsNpy(const Bytes& file);
+
 // Takes every version, either byte order and Fortran order. `|V2` is bf16.
 absl::StatusOr<Tensor> ParseNpy(const Bytes& file);
 

@@ -1,6 +1,7 @@
 #include "sim/scenario/tensor_reader.h"
 
-#include <cstring>
+#include <array>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -101,20 +102,46 @@ class Lists {
   bool has_numbers_ = false;
 };
 
-// A plain loop for NumPy's default types, which most files have. It gives up near the ends of the
-// range, and leaves those to the checked conversion.
-template <class From, class To>
-std::optional<Tensor> Narrowed(const Tensor& wide, DType type) {
-  Tensor narrow(wide.shape().WithType(type));
-  const From* from = wide.data<From>();
-  To* to = narrow.data<To>();
-  for (int64_t i = 0, count = wide.elements(); i < count; ++i) {
-    if (from[i] < std::numeric_limits<To>::lowest() || from[i] > std::numeric_limits<To>::max()) {
-      return std::nullopt;
-    }
-    to[i] = static_cast<To>(from[i]);
+// These two return whether every value came through, rounded at most.
+template <class T>
+bool LoadDoubles(const T* from, absl::Span<double> to) {
+  using Lane = std::conditional_t<NarrowFloat<T>, float, T>;
+  bool exact = true;
+  for (size_t i = 0; i < to.size(); ++i) {
+    to[i] = static_cast<double>(static_cast<Lane>(from[i]));
+    if constexpr (std::is_integral_v<T>) exact &= std::abs(to[i]) < 0x1p53;
   }
-  return narrow;
+  return exact;
+}
+
+template <class T>
+bool StoreDoubles(absl::Span<const double> from, T* to) {
+  bool held = true;
+  for (size_t i = 0; i < from.size(); ++i) {
+    if constexpr (std::is_integral_v<T>) {
+      to[i] = static_cast<T>(std::abs(from[i]) < 0x1p53 ? static_cast<int64_t>(from[i]) : 0);
+      held &= static_cast<double>(to[i]) == from[i];
+    } else {
+      using Lane = std::conditional_t<NarrowFloat<T>, float, T>;
+      to[i] = static_cast<T>(static_cast<Lane>(from[i]));
+      held &= std::isinf(static_cast<Lane>(to[i])) == std::isinf(from[i]);
+    }
+  }
+  return held;
+}
+
+// Plain loops, a block at a time. What they cannot vouch for is left to the checked conversion.
+std::optional<Tensor> ConvertInBlocks(const Tensor& from, DType type) {
+  constexpr int64_t kBlock = 1024;
+  std::array<double, kBlock> doubles{};
+  Tensor to(from.shape().WithType(type));
+  for (int64_t first = 0, count = from.elements(); first < count; first += kBlock) {
+    const absl::Span<double> block(doubles.data(), std::min(kBlock, count - first));
+    const auto load = [&]<class T>(T) { return LoadDoubles(from.data<T>() + first, block); };
+    const auto store = [&]<class T>(T) { return StoreDoubles(block, to.data<T>() + first); };
+    if (!VisitType(from.type(), load) || !VisitType(type, store)) return std::nullopt;
+  }
+  return to;
 }
 
 std::string ExtensionOf(const std::string& path) {
@@ -206,6 +233,8 @@ absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json) {
     return given->second;
   }
   ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), ReadBytes(path)));
+  REQUIRE(extension == ".npy" || IsNpy(bytes), json.path(), ": ", path,
+          ": a tensor's file is .npy, .npz or .safetensors, or lengths in .csv, .tsv or .txt");
   return At(json.path(), At(path, ParseNpy(bytes)));
 }
 
@@ -229,13 +258,10 @@ absl::StatusOr<Tensor> TensorReader::ReadFromArchive(const std::string& path, co
 }
 
 absl::StatusOr<Tensor> TensorReader::Convert(const Tensor& tensor, DType type) {
-  if (tensor.type() != type) RETURN_IF_ERROR(Reserve(tensor.shape().WithType(type)));
-  std::optional<Tensor> narrow;
-  if (tensor.type() == DType::kF64 && type == DType::kF32)
-    narrow = Narrowed<double, float>(tensor, type);
-  if (tensor.type() == DType::kS64 && type == DType::kS32)
-    narrow = Narrowed<int64_t, int32_t>(tensor, type);
-  return narrow ? *std::move(narrow) : tensor.ConvertChecked(type);
+  if (tensor.type() == type) return tensor;
+  RETURN_IF_ERROR(Reserve(tensor.shape().WithType(type)));
+  if (std::optional<Tensor> converted = ConvertInBlocks(tensor, type)) return *std::move(converted);
+  return tensor.ConvertChecked(type);
 }
 
 absl::Status TensorReader::Reserve(const Shape& shape) {

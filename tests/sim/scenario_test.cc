@@ -5,6 +5,7 @@
 #include "sim/formats/npy.h"
 #include "sim/run/random.h"
 #include "sim/run/simulation.h"
+#include "sim/scenario/tensor_reader.h"
 #include "tests/sim/scratch_folder.h"
 
 namespace tpusim {
@@ -144,16 +145,24 @@ TEST_F(Scenarios, FilesGiveTheTypeAndAreConvertedToAStatedOne) {
                 {"u8 cannot hold 300"});
 }
 
-TEST_F(Scenarios, NumpysDefaultTypesAreNarrowedWithACheck) {
-  ASSERT_OK(WriteNpy(Path("f.npy"), Tensor::Scalar(DType::kF64, 1e39)));
-  ASSERT_OK(WriteNpy(Path("i.npy"), Tensor::Scalar(DType::kS64, int64_t{-2147483649})));
-  ASSERT_OK(WriteNpy(Path("ok.npy"), Tensor::Scalar(DType::kS64, int64_t{-2147483648})));
-  ExpectRefused("{'inputs': [{'name': 'x', 'dtype': 'f32', 'value': {'file': 'f.npy'}}]}",
-                {"1e+39"});
-  ExpectRefused("{'inputs': [{'name': 'x', 'dtype': 's32', 'value': {'file': 'i.npy'}}]}",
-                {"-2147483649"});
-  ExpectPasses(R"({'inputs': [{'name': 'x', 'dtype': 's32', 'value': {'file': 'ok.npy'}}],
-    'outputs': ['x'], 'expect': {'outputs': {'x': {'value': -2147483648}}}})");
+TEST(TensorReader, ConvertsEveryTypeAsASingleNumberWouldBe) {
+  const Json file = Json::Parse(R"({"file": "a"})").value();
+  constexpr int kTypes = static_cast<int>(DType::kF64) + 1;
+  for (Number number : std::vector<Number>{0.0, -0.0, 1.0, 2.0, -1.0, 0.1, 128.0, 257.0, 65520.0,
+                                           -0x1p31, 0x1p31, 1e39, -HUGE_VAL, std::nan(""),
+                                           int64_t{9007199254740993}, ~uint64_t{0}}) {
+    for (int pair = 0; pair < kTypes * kTypes; ++pair) {
+      const auto to = static_cast<DType>(pair % kTypes);
+      const auto stored = Tensor::FromNumbers({static_cast<DType>(pair / kTypes), {}}, {number});
+      if (!stored.ok()) continue;
+      const ReadOptions read{.tensors = {{"a", *stored}}};
+      const absl::StatusOr<Block> got = TensorReader("", read).Read(file, to);
+      const absl::StatusOr<Tensor> want = stored->ConvertChecked(to);
+      ASSERT_EQ(got.status(), want.status());
+      EXPECT_TRUE(!want.ok() || got->tensor == *want)
+          << NumberText(number) << " as " << TypeName(to);
+    }
+  }
 }
 
 TEST_F(Scenarios, ContradictionsAreRefusedWithTheirPlace) {
