@@ -79,7 +79,10 @@ class RunComparison {
     if (!object) return absl::OkStatus();
     std::vector<std::string> names(known.size());
     std::ranges::transform(known, names.begin(), &Named::name);
-    RETURN_IF_ERROR(object->CheckKeys(names));
+    if (const absl::Status keys = object->CheckKeys(names); !keys.ok()) {
+      return Invalid(keys.message(), " (the keys are the names in the scenario's '",
+                     std::is_same_v<Named, Input> ? "inputs" : "outputs", "')");
+    }
     for (int i = 0; i < std::ssize(names); ++i) {
       const std::optional<Json> want = object->Find(names[i]);
       if (want) RETURN_IF_ERROR((this->*compare)(*want, {"expect", key, names[i]}, i));
@@ -98,6 +101,7 @@ class RunComparison {
   }
 
   absl::Status CompareOutput(const Json& want, const JsonPath& path, int output) {
+    if (!want.is_object()) return want.Expected(R"({"value": ...} or {"per_replica": [...]})");
     RETURN_IF_ERROR(want.CheckKeys({"value", "per_replica"}));
     const std::optional<Json> value = want.Find("value");
     if (value.has_value() == want.Find("per_replica").has_value()) {

@@ -89,6 +89,7 @@ std::optional<Mismatch> ExpectedTensor::Compare(const Tensor& got, Tolerance tol
     }
     return mismatch;
   }
+  if (got == want) return std::nullopt;
   int64_t wrong = 0;
   for (int64_t i = 0, count = got.elements(); i < count; ++i) {
     if (got.at(i) == want.at(i) || IsClose(got.at(i), want.at(i), got.type(), tolerance)) continue;
