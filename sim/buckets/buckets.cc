@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ops/base/limit.h"
 #include "ops/tensor/shape.h"
 #include "runtime/padder/padder.h"
 
@@ -140,7 +141,8 @@ absl::Status Validate(IntSpan lengths, const BucketOptions& options) {
   REQUIRE(max >= kLeastPaddedSize && max <= kMaxDimension, "--max is ", max, ", but must be from ",
           kLeastPaddedSize, " to ", kMaxDimension);
   REQUIRE(!lengths.empty(), "there are no lengths");
-  REQUIRE(std::ssize(lengths) <= kMaxLengths, "there are more than ", kMaxLengths, " lengths");
+  REQUIRE_LIMIT(std::ssize(lengths) <= kMaxLengths, "there are more than ", kMaxLengths,
+                " lengths");
   const auto [shortest, longest] = std::ranges::minmax(lengths);
   REQUIRE(shortest >= 0, "a length is negative: ", shortest);
   REQUIRE(longest <= max, "the longest length, ", longest, ", is above ",
@@ -162,9 +164,9 @@ absl::StatusOr<BucketPlan> PlanBuckets(const Lengths& lengths, const BucketOptio
   if (options.max && candidates.back().size < *options.max) candidates.push_back({*options.max, 0});
   const int64_t distinct = std::ssize(candidates);
   const int64_t count = std::min(options.count, distinct);
-  REQUIRE(count * distinct <= kMaxTableEntries, count, " buckets times ", distinct,
-          " distinct lengths is above the limit of ", kMaxTableEntries,
-          "; lower --count or raise --multiple-of");
+  REQUIRE_LIMIT(count * distinct <= kMaxTableEntries, count, " buckets times ", distinct,
+                " distinct lengths is above the limit of ", kMaxTableEntries,
+                "; lower --count or raise --multiple-of");
 
   BucketPlan plan;
   plan.power_of_two = Describe(

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "sim/formats/csv.h"
 #include "sim/formats/npy.h"
@@ -92,8 +93,8 @@ absl::StatusOr<Lengths> ScenarioLengths(Scenario scenario, absl::string_view dim
       AddStep(plan, d, lengths[d]);
       bytes += (std::ssize(lengths[d].values) - before) * kBytesALength;
     }
-    REQUIRE(bytes <= options.max_memory, scenario.path, ": the sizes of ", plan.step + 1,
-            " steps are above --max-memory; lower --steps");
+    REQUIRE_LIMIT(bytes <= options.max_memory, scenario.path, ": the sizes of ", plan.step + 1,
+                  " steps are above --max-memory; lower --steps");
     return absl::OkStatus();
   }));
   ASSIGN_OR_RETURN(const int chosen,
@@ -111,6 +112,7 @@ absl::StatusOr<Lengths> LoadLengths(const std::string& path, absl::string_view c
   if (absl::EndsWithIgnoreCase(path, ".json")) {
     ASSIGN_OR_RETURN(const Json root, Json::Load(path));
     if (root.is_list()) {
+      REQUIRE(column.empty(), path, ": a list has no columns");
       ASSIGN_OR_RETURN(Ints values, At(path, root.AsInts(0, kMaxDimension)));
       return Lengths{std::move(values)};
     }

@@ -85,7 +85,7 @@ absl::Status InspectTrace(const Json& root, const Bytes& text, const Options& op
   ASSIGN_OR_RETURN(const TracedRun run, ReadTrace(root));
   StepPrinter printer(run.settings, /*steps=*/0, options.json, terminal);
   const absl::Status status =
-      ForEachTracedStep(text, [&](const StepRecord& step) { return printer.Add(step); });
+      ForEachTracedStep(text, run, [&](const StepRecord& step) { return printer.Add(step); });
   if (!status.ok()) return printer.Abandon(status);
   printer.Finish(run.totals);
   return absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "sim/estimate/estimate.h"
 
+#include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "runtime/compiler/inliner.h"
 #include "sim/estimate/liveness.h"
@@ -10,7 +11,8 @@ namespace tpusim {
 namespace {
 
 constexpr size_t kLargestBuffers = 10;
-constexpr double kNegligible = 1e-4;  // Of the peak.
+constexpr double kMostSeconds = 1e30;  // Sums and shares of less stay finite.
+constexpr double kNegligible = 1e-4;   // Of the peak.
 
 // The estimate of one computation, which may be a part of another.
 struct Section {
@@ -196,6 +198,8 @@ absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& targ
     estimate.seconds += op.seconds;
     if (op.is_matrix) estimate.matrix_flops += op.flops;
   }
+  REQUIRE_LIMIT(estimate.seconds.tiled < kMostSeconds,
+                "with the trips of its loops, a step takes over ", kMostSeconds, " seconds");
   return estimate;
 }
 

@@ -42,22 +42,6 @@ std::string RaggedShapesText(const StepPlan& plan) {
   return absl::StrJoin(shapes, ", ");
 }
 
-// A loop that runs to a real size is counted at the bound.
-std::vector<Fact> BoundsOfSizes(const StepPlan& plan) {
-  const std::vector<Input>& inputs = plan.scenario->inputs;
-  std::vector<Fact> facts(plan.module().entry->parameters.size());
-  for (const PaddingMapEntry& entry : plan.padding_map) {
-    const auto bound = static_cast<double>(plan.padded[entry.arg_index].dims[entry.shape_index]);
-    if (entry.padding_arg_index < std::ssize(facts))
-      facts[entry.padding_arg_index].constant = bound;
-    const int dimension = inputs[entry.arg_index].axes[entry.shape_index].dimension;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].source.dimension == dimension) facts[i].constant = bound;
-    }
-  }
-  return facts;
-}
-
 }  // namespace
 
 const Estimate& Forecast::slowest() const {
@@ -102,6 +86,23 @@ Target TargetOf(const Scenario& scenario) {
 
 absl::StatusOr<Slice> SliceOf(const ReadOptions& options) {
   return At("--tpu", ResolveSlice(options.tpu.empty() ? kDefaultSlice : options.tpu));
+}
+
+std::vector<Fact> BoundsOfSizes(const StepPlan& plan) {
+  const std::vector<Input>& inputs = plan.scenario->inputs;
+  std::vector<Fact> facts(plan.module().entry->parameters.size());
+  std::vector<std::optional<double>> bounds(plan.dimensions.size());
+  for (const PaddingMapEntry& entry : plan.padding_map) {
+    const auto bound = static_cast<double>(plan.padded[entry.arg_index].dims[entry.shape_index]);
+    bounds[inputs[entry.arg_index].axes[entry.shape_index].dimension] = bound;
+    if (entry.padding_arg_index < std::ssize(facts))
+      facts[entry.padding_arg_index].constant = bound;
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Source& source = inputs[i].source;
+    if (source.kind == Source::Kind::kSizeOf) facts[i].constant = bounds[source.dimension];
+  }
+  return facts;
 }
 
 void Forecaster::Add(const StepPlan& plan) {

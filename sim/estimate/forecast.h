@@ -35,6 +35,9 @@ Target TargetOf(const Scenario& scenario);
 // Where there is no scenario: --tpu, or else the default.
 absl::StatusOr<Slice> SliceOf(const ReadOptions& options);
 
+// By parameter. With these, a loop that runs to a real size is counted at the bound.
+std::vector<Fact> BoundsOfSizes(const StepPlan& plan);
+
 // Collects the steps of a run, or of its plan, and estimates each compilation once.
 class Forecaster {
  public:

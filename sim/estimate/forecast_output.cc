@@ -18,6 +18,11 @@ std::string Scaled(double value, absl::Span<const absl::string_view> units) {
   return absl::StrFormat("%.*g %s", value < 100 ? 3 : 4, value, units[unit]);
 }
 
+std::string SecondsText(double seconds) {
+  if (seconds >= 999.5) return absl::StrFormat("%.0f s", seconds);
+  return Scaled(seconds * 1e6, {"us", "ms", "s"});
+}
+
 std::string FlopsText(double flops) {
   return Scaled(flops, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"});
 }
@@ -177,11 +182,6 @@ Chart MemoryChart(const Estimate& estimate) {
 }
 
 }  // namespace
-
-std::string SecondsText(double seconds) {
-  if (seconds >= 999.5) return absl::StrFormat("%.0f s", seconds);
-  return Scaled(seconds * 1e6, {"us", "ms", "s"});
-}
 
 void PrintForecast(const Forecast& forecast, Terminal& terminal) {
   terminal.Line({{"One device of " + TargetText(forecast.target), Style::kBold}});

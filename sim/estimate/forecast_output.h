@@ -6,9 +6,6 @@
 
 namespace tpusim {
 
-// "12.3 ms".
-std::string SecondsText(double seconds);
-
 std::string ForecastJson(const Forecast& forecast);
 void PrintForecast(const Forecast& forecast, Terminal& terminal);
 void AddForecast(const Forecast& forecast, Report& report);

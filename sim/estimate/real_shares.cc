@@ -1,5 +1,7 @@
 #include "sim/estimate/real_shares.h"
 
+#include "ops/kernels/dot.h"
+
 namespace tpusim {
 namespace {
 
@@ -49,12 +51,8 @@ RealShares DotShares(const Instruction& dot, const Facts& facts) {
   for (size_t i = 0; i < attrs.lhs_batch.size(); ++i) {
     shares.push_back(std::min(lhs[attrs.lhs_batch[i]], rhs[attrs.rhs_batch[i]]));
   }
-  for (int64_t d : Complement(std::ssize(lhs), Join({attrs.lhs_batch, attrs.lhs_contracting}))) {
-    shares.push_back(lhs[d]);
-  }
-  for (int64_t d : Complement(std::ssize(rhs), Join({attrs.rhs_batch, attrs.rhs_contracting}))) {
-    shares.push_back(rhs[d]);
-  }
+  for (int64_t d : LhsFreeDims(dot)) shares.push_back(lhs[d]);
+  for (int64_t d : RhsFreeDims(dot)) shares.push_back(rhs[d]);
   return shares;
 }
 

@@ -31,6 +31,10 @@ Ints MinorToMajor(Ints major_to_minor) {
   return major_to_minor;
 }
 
+int64_t ElementBits(const Shape& shape, const Layout& layout) {
+  return layout.element_bits > 0 ? layout.element_bits : int64_t{8} * ByteWidth(shape.type);
+}
+
 bool IsMuchLarger(int64_t bytes, int64_t other) {
   return static_cast<double>(bytes) > kPaddingWorthAHint * static_cast<double>(other);
 }
@@ -39,7 +43,7 @@ bool IsMuchLarger(int64_t bytes, int64_t other) {
 
 Layout WithDefaultTile(const Shape& shape, Layout layout, const Chip& chip) {
   if (!layout.tiles.empty()) return layout;
-  const int64_t bits = layout.element_bits > 0 ? layout.element_bits : 8L * ByteWidth(shape.type);
+  const int64_t bits = ElementBits(shape, layout);
   const int64_t packing = std::max<int64_t>(32 / bits, 1);
   const int64_t rows = chip.min_tile_rows * packing;
   if (shape.rank() < 2) {
@@ -87,7 +91,7 @@ Layout LayoutOf(Value value, const Chip& chip) {
 
 int64_t TiledBytes(const Shape& shape, const Layout& layout) {
   const int64_t elements = Product(TiledSizes(shape, layout));
-  const int64_t bits = layout.element_bits > 0 ? layout.element_bits : 8L * ByteWidth(shape.type);
+  const int64_t bits = ElementBits(shape, layout);
   return bits % 8 == 0 ? Product({elements, bits / 8}) : Product({CeilDiv(elements, 8), bits});
 }
 
@@ -111,11 +115,10 @@ std::string TilingHint(const Shape& shape, const Layout& layout, const Chip& chi
   std::vector<std::string> causes;
   for (int i = 0; i < 2; ++i) {
     const int64_t size = shape.dims[layout.minor_to_major[i]];
-    if (sizes[i] > size) causes.push_back(absl::StrCat(size, " is padded to ", sizes[i]));
+    if (sizes[i] > size) causes.push_back(absl::StrCat(size, " to ", sizes[i]));
   }
   if (causes.empty()) return "";
-  return absl::StrCat(absl::StrJoin(causes, " and "),
-                      "; a multiple of 128 and one of 8 would not be");
+  return "tiles pad the size " + absl::StrJoin(causes, " and the size ");
 }
 
 }  // namespace tpusim

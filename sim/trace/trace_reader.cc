@@ -1,13 +1,16 @@
 #include "sim/trace/trace_reader.h"
 
+#include "ops/base/text.h"
 #include "ops/hlo/parser.h"
 
 namespace tpusim {
 namespace {
 
-absl::StatusOr<double> GetDouble(const Json& object, absl::string_view key) {
-  ASSIGN_OR_RETURN(const Json number, object.Get(key));
-  return number.AsDouble();
+absl::StatusOr<double> GetWaste(const Json& object) {
+  ASSIGN_OR_RETURN(const Json number, object.Get("waste"));
+  ASSIGN_OR_RETURN(const double waste, number.AsDouble());
+  if (waste >= 0 && waste <= 1) return waste;
+  return number.Expected("a number from 0 to 1");
 }
 
 absl::StatusOr<std::vector<Json>> GetItems(const Json& object, absl::string_view key) {
@@ -18,7 +21,7 @@ absl::StatusOr<std::vector<Json>> GetItems(const Json& object, absl::string_view
 absl::StatusOr<StepRecord::Input> ReadInput(const Json& json) {
   StepRecord::Input input;
   ASSIGN_OR_RETURN(input.name, json.GetString("name"));
-  ASSIGN_OR_RETURN(input.waste, GetDouble(json, "waste"));
+  ASSIGN_OR_RETURN(input.waste, GetWaste(json));
   ASSIGN_OR_RETURN(const std::string shape, json.GetString("shape"));
   ASSIGN_OR_RETURN(const auto parsed, At(json.path(), ParseShapeAndLayout(shape)));
   input.padded = parsed.first;
@@ -30,11 +33,25 @@ absl::StatusOr<StepRecord::Input> ReadInput(const Json& json) {
   return input;
 }
 
-absl::StatusOr<StepRecord> ReadStep(const Json& args) {
+// One replica's. The step has its inputs and its padding map.
+absl::StatusOr<Ints> ReadRealSizes(const Json& json, const StepRecord& step) {
+  ASSIGN_OR_RETURN(Ints sizes, json.AsInts(0, kMaxDimension));
+  if (sizes.size() != step.padding_map.size()) {
+    return json.Error("needs one size for each ragged dimension");
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const PaddingMapEntry& entry = step.padding_map[i];
+    const int64_t bound = step.inputs[entry.arg_index].padded.dims[entry.shape_index];
+    if (sizes[i] > bound) return json.Error(sizes[i], " is above the padded size of ", bound);
+  }
+  return sizes;
+}
+
+absl::StatusOr<StepRecord> ReadStep(const Json& args, int64_t replicas) {
   StepRecord step;
   ASSIGN_OR_RETURN(step.step, args.GetInt("step", 0, kMaxSteps));
   ASSIGN_OR_RETURN(step.compilation, args.GetInt("compilation", 0, kMaxSteps));
-  ASSIGN_OR_RETURN(step.waste, GetDouble(args, "waste"));
+  ASSIGN_OR_RETURN(step.waste, GetWaste(args));
   ASSIGN_OR_RETURN(const Json cache_hit, args.Get("cache_hit"));
   ASSIGN_OR_RETURN(step.cache_hit, cache_hit.AsBool());
 
@@ -46,12 +63,13 @@ absl::StatusOr<StepRecord> ReadStep(const Json& args) {
   }
   step.padding_map = PaddingMapOf(shapes);
 
-  ASSIGN_OR_RETURN(const std::vector<Json> replicas, GetItems(args, "real_sizes"));
-  for (const Json& sizes : replicas) {
-    ASSIGN_OR_RETURN(step.real_sizes.emplace_back(), sizes.AsInts(0, kMaxDimension));
-    if (step.real_sizes.back().size() != step.padding_map.size()) {
-      return sizes.Error("needs one size for each ragged dimension");
-    }
+  ASSIGN_OR_RETURN(const std::vector<Json> by_replica, GetItems(args, "real_sizes"));
+  if (std::ssize(by_replica) != replicas) {
+    return args.Error("'real_sizes' needs one list for each of ", Plural(replicas, "replica"));
+  }
+  for (const Json& json : by_replica) {
+    ASSIGN_OR_RETURN(Ints sizes, ReadRealSizes(json, step));
+    step.real_sizes.push_back(std::move(sizes));
   }
   return step;
 }
@@ -63,25 +81,32 @@ bool IsTrace(const Json& root) { return root.Find("traceEvents").has_value(); }
 absl::StatusOr<TracedRun> ReadTrace(const Json& root) {
   const std::optional<Json> summary = root.Find("otherData");
   REQUIRE(summary && summary->Find("tpu"), "this trace was not written by 'tpusim run --trace'");
+  ASSIGN_OR_RETURN(const int64_t format, summary->GetInt("format", 1));
+  REQUIRE(format == 1, "this trace has format ", format, ", which needs a newer tpusim");
   TracedRun run;
   ASSIGN_OR_RETURN(run.settings.tpu, summary->GetString("tpu"));
   ASSIGN_OR_RETURN(run.settings.replicas, summary->GetInt("replicas", 1, kMaxReplicas));
   ASSIGN_OR_RETURN(run.settings.precision, summary->GetString("precision"));
   ASSIGN_OR_RETURN(run.totals.compilations, summary->GetInt("compilations", 0));
-  ASSIGN_OR_RETURN(run.totals.waste, GetDouble(*summary, "waste"));
+  ASSIGN_OR_RETURN(run.totals.waste, GetWaste(*summary));
   return run;
 }
 
-absl::Status ForEachTracedStep(const Bytes& text,
+absl::Status ForEachTracedStep(const Bytes& text, const TracedRun& run,
                                const std::function<absl::Status(const StepRecord&)>& visit) {
+  bool has_steps = false;
   const auto visit_event = [&](const Json& event) -> absl::Status {
     const std::optional<Json> category = event.Find("cat");
     if (!category || category->AsString().value_or("") != "padding") return absl::OkStatus();
     ASSIGN_OR_RETURN(const Json args, event.Get("args"));
-    ASSIGN_OR_RETURN(const StepRecord step, ReadStep(args));
+    ASSIGN_OR_RETURN(const StepRecord step, ReadStep(args, run.settings.replicas));
+    has_steps = true;
     return visit(step);
   };
-  return Json::Parse(text, {.streamed_list = "traceEvents", .visit = visit_event}).status();
+  RETURN_IF_ERROR(
+      Json::Parse(text, {.streamed_list = "traceEvents", .visit = visit_event}).status());
+  REQUIRE(has_steps, "this trace has lost its 'pad' spans, which describe the steps");
+  return absl::OkStatus();
 }
 
 }  // namespace tpusim

@@ -16,7 +16,7 @@ bool IsTrace(const Json& root);
 absl::StatusOr<TracedRun> ReadTrace(const Json& root);
 
 // What the padder did, one step at a time.
-absl::Status ForEachTracedStep(const Bytes& text,
+absl::Status ForEachTracedStep(const Bytes& text, const TracedRun& run,
                                const std::function<absl::Status(const StepRecord&)>& visit);
 
 }  // namespace tpusim

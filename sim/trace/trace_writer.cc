@@ -121,7 +121,8 @@ void TraceWriter::AddOps(int64_t track, const std::vector<OpEstimate>& ops, doub
 absl::Status TraceWriter::AddStep(const StepPlan& plan) {
   if (!plan.cache_hit) {
     ASSIGN_OR_RETURN(Estimate estimate,
-                     At(scenario_->path, EstimateModule(plan.module(), TargetOf(*scenario_))));
+                     At(scenario_->path,
+                        EstimateModule(plan.module(), TargetOf(*scenario_), BoundsOfSizes(plan))));
     programs_.push_back(std::move(estimate.ops));
   }
   const std::vector<OpEstimate>& ops = programs_[plan.compilation];

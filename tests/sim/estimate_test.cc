@@ -113,7 +113,7 @@ TEST(Tiling, HintsAtABetterOrderOrSize) {
   EXPECT_EQ(LayoutText(SmallestLayout(thin, chip)), "{0,1:T(4,128)}");
   EXPECT_THAT(TilingHint(thin, RowMajorLayout(thin, chip), chip), HasSubstr("{0,1} would take 16"));
   const Shape odd(DType::kF32, {130, 130});
-  EXPECT_THAT(TilingHint(odd, RowMajorLayout(odd, chip), chip), HasSubstr("130 is padded to 256"));
+  EXPECT_THAT(TilingHint(odd, RowMajorLayout(odd, chip), chip), HasSubstr("130 to 256"));
 }
 
 TEST(EstimateTime, MatrixUnitPadsAndMakesPasses) {
@@ -247,6 +247,26 @@ TEST(EstimateTime, LoopsCountByTheirTrips) {
   ExpectSeconds(Loop(0, 1, "LT", "constant(10)"), 10 * 512 * 512 / 1e10);
   EXPECT_THAT(Loop(0, 1, "LT", "parameter(1)").unpriced, ElementsAre(HasSubstr("'loop'")));
   EXPECT_THAT(Loop(0, -1, "LT", "constant(3)").unpriced, ElementsAre(HasSubstr("'loop'")));
+}
+
+TEST(EstimateTime, RefusesLoopsThatNoNumberCanHold) {
+  std::string text =
+      R"(more { s = (s64[], f32[8]) parameter(0)  end = s64[] constant(1000000000000000)
+      i = s64[] get-tuple-element(s), index=0  ROOT go = pred[] compare(i, end), direction=LT }
+    body0 { s = (s64[], f32[8]) parameter(0)  i = s64[] get-tuple-element(s), index=0
+      x = f32[8] get-tuple-element(s), index=1  one = s64[] constant(1)  j = s64[] add(i, one)
+      y = f32[8] tanh(x)  ROOT r = (s64[], f32[8]) tuple(j, y) })";
+  for (int depth = 1; depth <= 30; ++depth) {
+    absl::SubstituteAndAppend(&text, R"(
+    body$0 { s = (s64[], f32[8]) parameter(0)  i = s64[] get-tuple-element(s), index=0
+      x = f32[8] get-tuple-element(s), index=1  one = s64[] constant(1)  j = s64[] add(i, one)
+      zero = s64[] constant(0)  t = (s64[], f32[8]) tuple(zero, x)
+      w = (s64[], f32[8]) while(t), condition=more, body=body$1
+      y = f32[8] get-tuple-element(w), index=1  ROOT r = (s64[], f32[8]) tuple(j, y) })",
+                              depth, depth - 1);
+  }
+  ASSERT_OK_AND_ASSIGN(const Module module, ParseModule(text));
+  ExpectError(EstimateModule(module, IdealTarget()), {"trips", "1e+30 seconds"});
 }
 
 TEST(EstimateTime, PallasCallsStateTheirCost) {
