@@ -7,15 +7,16 @@
 
 #include <sstream>
 
+#include "ops/base/text.h"
 #include "ops/hlo/parser.h"
 #include "python/native/bridge.h"
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
-#include "sim/check/check_report.h"
+#include "sim/check/check_output.h"
 #include "sim/cli/options.h"
 #include "sim/estimate/forecast_output.h"
 #include "sim/formats/npy.h"
-#include "sim/report/run_report.h"
+#include "sim/report/padding_report.h"
 #include "sim/run/collector.h"
 #include "sim/run/run_output.h"
 #include "sim/scenario/input_reader.h"
@@ -38,15 +39,13 @@ struct Settings {
 
   Settings(const std::optional<std::string>& tpu, std::optional<int64_t> replicas,
            const std::optional<std::string>& precision, std::optional<int64_t> steps,
-           std::optional<int> threads, std::optional<int64_t> max_memory,
+           std::optional<int64_t> threads, std::optional<int64_t> max_memory,
            std::optional<int64_t> max_iterations)
       : read{tpu.value_or(""), precision.value_or(""), replicas, steps} {
-    pod.threads = threads.value_or(0);
+    if (threads > kMaxThreads) throw Error(absl::StrCat("threads must be at most ", kMaxThreads));
+    pod.threads = static_cast<int>(threads.value_or(0));
     pod.max_memory = read.max_memory = max_memory ? *max_memory : DefaultMaxMemory();
     pod.max_iterations = max_iterations.value_or(pod.max_iterations);
-    if (pod.threads < 0 || pod.threads > kMaxThreads) {
-      throw Error(absl::StrCat("threads must be between 1 and ", kMaxThreads));
-    }
   }
 
   // Gives `job` the pod's options, and lets Ctrl-C stop it.
@@ -143,14 +142,19 @@ nb::dict Run(const Scenario& scenario, const Settings& settings) {
   return result;
 }
 
-std::string PaddingPage(const Scenario& scenario, const Settings& settings) {
+// The page that `fill` makes, which may plan the scenario's steps.
+template <class Fill>
+std::string Page(absl::string_view command, const Scenario& scenario, const Settings& settings,
+                 const Fill& fill) {
   return settings.Run([&](const PodOptions& pod) -> absl::StatusOr<std::string> {
-    RunReport steps(scenario);
-    RETURN_IF_ERROR(steps.AddPlannedSteps(pod));
-    Report report("run", scenario.path);
-    steps.WritePadding(report);
+    Report report(command, scenario.path);
+    RETURN_IF_ERROR(fill(scenario, pod, report));
     return report.Html();
   });
+}
+
+std::string PaddingPage(const Scenario& scenario, const Settings& settings) {
+  return Page("run", scenario, settings, AddPlannedPadding);
 }
 
 // With the tests that the scenario's set-up kept from running.
@@ -169,7 +173,7 @@ std::pair<Rendered, std::vector<std::string>> CheckScenario(const Scenario& scen
     if (!result.inapplicable.contains(test)) avoidable.emplace_back(TestName(test));
   }
   const std::string page =
-      settings.Run([&](const PodOptions& pod) { return CheckHtml(result, scenario, pod); });
+      Page("check", scenario, settings, std::bind_front(AddCheck, std::cref(result)));
   const auto print = [&](Terminal& terminal) { PrintCheck(result, scenario, terminal); };
   return {{CheckJson(result), Printed(print), page}, avoidable};
 }
@@ -237,7 +241,12 @@ absl::StatusOr<Shape> PaddedShape(const Tensors& parts,
     }
     ASSIGN_OR_RETURN(shape.dims[d], At(absl::StrCat("axis ", d), policy.PaddedSize(shape.dims[d])));
   }
-  RETURN_IF_ERROR(Shape(shape.type, Join({{std::ssize(parts)}, shape.dims})).Validate());
+  const Shape stack(shape.type, Join({{std::ssize(parts)}, shape.dims}));
+  RETURN_IF_ERROR(stack.Validate());
+  static const int64_t limit = DefaultMaxMemory();
+  REQUIRE(stack.bytes() <= limit, "the padded ", stack.ToString(), " would take ",
+          ByteText(static_cast<double>(stack.bytes())), ", above the limit of ",
+          ByteText(static_cast<double>(limit)));
   return shape;
 }
 
@@ -274,8 +283,8 @@ NB_MODULE(_native, module) {
   using OptionalInt = std::optional<int64_t>;
   using OptionalText = const std::optional<std::string>&;
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<OptionalText, OptionalInt, OptionalText, OptionalInt, std::optional<int>,
-                    OptionalInt, OptionalInt>(),
+      .def(nb::init<OptionalText, OptionalInt, OptionalText, OptionalInt, OptionalInt, OptionalInt,
+                    OptionalInt>(),
            "tpu"_a = nb::none(), "replicas"_a = nb::none(), "precision"_a = nb::none(),
            "steps"_a = nb::none(), "threads"_a = nb::none(), "max_memory"_a = nb::none(),
            "max_iterations"_a = nb::none());

@@ -23,8 +23,9 @@ Values Field(absl::Span<const Traced> list, Value Traced::*field) {
 }
 
 struct Goal {
+  bool own_padding = false;  // The results' padding is wanted, not their labels.
   bool non_finite = false;
-  const Origin* culprit = nullptr;
+  const Culprits* culprits = nullptr;
 };
 
 class Tracer {
@@ -48,12 +49,13 @@ class Tracer {
     return traced.label ? traced.label : labels_.Splat(Label::kUnchanged, traced.plain);
   }
 
-  Builder b;
-
- private:
   Value PaddingOf(const Traced& traced) {
     return traced.padding ? traced.padding : padding_.Splat(0.0, traced.plain);
   }
+
+  Builder b;
+
+ private:
   Value Merge(Opcode opcode, Value a, Value c) { return a && c ? b.Op(opcode, {a, c}) : a ? a : c; }
   Value Is(Value label, Direction direction, int64_t number) {
     return b.Compare(direction, label, b.Like(label, number));
@@ -157,7 +159,11 @@ class Tracer {
     if (op.opcode != Opcode::kSlice && (op.opcode != Opcode::kDynamicSlice || in_loop_)) return {};
     Value front = PaddingOf(in[0]);
     for (int d = 0; d < moved.rank(); ++d) {
-      front = b.Slice(front, d, 0, moved.dims()[d]);
+      // An output such as x[1:] is one shorter, and its padding begins one earlier.
+      const bool shifts =
+          goal_.own_padding && op.opcode == Opcode::kSlice && 2 * moved.dims()[d] > front.dims()[d];
+      const int64_t start = shifts ? op.attrs().slice[d].start : 0;
+      front = b.Slice(front, d, start, start + moved.dims()[d]);
       if (const Size size = b.SizeOf(moved, d); size.real) front = b.SetSize(front, d, size.real);
     }
     return b.Op(Opcode::kAnd, {moved, front});
@@ -181,11 +187,27 @@ class Tracer {
       twin.called.push_back(*std::move(traced));
     }
     const Values results = b.Add(std::move(twin));
+    const Value steering = SteeringLabel(op, in);
     for (size_t i = 0; i < out.size() && b.ok(); ++i) {
       out[i].padding = results[4 * i + 2];
       out[i].label = results[4 * i + 3];
-      if (!goal_.non_finite) Settle(op, in, out[i].label, /*mixes=*/true, out[i]);
+      if (goal_.non_finite) continue;
+      const Value steered = steering ? labels_.Everywhere(steering, out[i].plain) : Value();
+      Settle(op, in, Merge(Opcode::kMinimum, out[i].label, steered), /*mixes=*/true, out[i]);
     }
+  }
+
+  // The least label of the scalars that choose the branch, or that the loop's condition reads.
+  Value SteeringLabel(const Instruction& op, const TracedList& in) {
+    if (op.opcode == Opcode::kConditional) return in[0].label;
+    const Computation& condition = *op.called[0];
+    const std::vector<bool> live = condition.Live();
+    Value least;
+    for (size_t k = 0; k < in.size(); ++k) {
+      if (!in[k].label || !live[condition.parameters[k]->id] || in[k].plain.rank() > 0) continue;
+      least = Merge(Opcode::kMinimum, least, in[k].label);
+    }
+    return least;
   }
 
   void Spread(const Traced& traced, Values& into) {
@@ -265,8 +287,8 @@ class Tracer {
     }
     const Value none = labels_.Splat(Label::kUnchanged, out.plain);
     Value here = labels_.Splat(program_.Number(op), out.plain);
-    if (goal_.culprit != nullptr) {
-      here = op.origin.get() == goal_.culprit
+    if (!goal_.culprits->empty()) {
+      here = goal_.culprits->contains(op.origin.get())
                  ? b.Splat(b.Convert(b.Op(Opcode::kCoreId, {}), DType::kS32), out.plain)
                  : none;
     }
@@ -298,10 +320,11 @@ absl::StatusOr<BlameProgram> Blame(const Computation& entry, IntSpan padded, Goa
     argument.label =
         b.Select(argument.padding, label(Label::kOwnPadding), label(Label::kUnchanged));
   }
-  Values labels;
-  for (const Traced& result : tracer.Trace(entry, arguments))
-    labels.push_back(tracer.LabelOf(result));
-  ASSIGN_OR_RETURN(program.entry, b.Finish(labels));
+  Values tags;
+  for (const Traced& result : tracer.Trace(entry, arguments)) {
+    tags.push_back(goal.own_padding ? tracer.PaddingOf(result) : tracer.LabelOf(result));
+  }
+  ASSIGN_OR_RETURN(program.entry, b.Finish(tags));
   return program;
 }
 
@@ -322,8 +345,13 @@ absl::StatusOr<BlameProgram> BlameForPadding(const Computation& entry, IntSpan p
   return Blame(entry, padded, {});
 }
 
-absl::StatusOr<BlameProgram> BlameForNonFinite(const Computation& entry, const Origin* culprit) {
-  return Blame(entry, {}, {.non_finite = true, .culprit = culprit});
+absl::StatusOr<ComputationPtr> PaddingOfResults(const Computation& entry, IntSpan padded) {
+  ASSIGN_OR_RETURN(const BlameProgram program, Blame(entry, padded, {.own_padding = true}));
+  return program.entry;
+}
+
+absl::StatusOr<BlameProgram> BlameForNonFinite(const Computation& entry, const Culprits& culprits) {
+  return Blame(entry, {}, {.non_finite = true, .culprits = &culprits});
 }
 
 }  // namespace tpusim

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "ops/hlo/module.h"
 
 namespace tpusim {
@@ -15,10 +16,13 @@ using Place = std::shared_ptr<const Origin>;
 // Labels are s32, and where several meet the least goes on.
 struct Label {
   // Below kOwnPadding, a label is the number of the instruction where padding entered a real value.
-  static constexpr int64_t kOwnPadding = 1 << 29;  // Changed, but at a position that is padding.
-  static constexpr int64_t kMoved = 1 << 30;       // Plus the number of what put it at a real one.
-  static constexpr int64_t kUntraced = 3
-                                       << 29;  // Plus the number of where a change was first seen.
+
+  // Changed, but at a position that is padding.
+  static constexpr int64_t kOwnPadding = 1 << 29;
+  // Plus the number of what put it at a real position.
+  static constexpr int64_t kMoved = 2 * kOwnPadding;
+  // Plus the number of where a change was first seen.
+  static constexpr int64_t kUntraced = 3 * kOwnPadding;
   static constexpr int64_t kUnchanged = std::numeric_limits<int32_t>::max();
 };
 
@@ -39,10 +43,14 @@ struct BlameProgram {
 // Padding that mixes in and is masked later changes nothing, so its label ends there.
 absl::StatusOr<BlameProgram> BlameForPadding(const Computation& entry, IntSpan padded);
 
-// Labels what is not finite with the instruction that first made it so. With `culprit`, the label
-// is instead the replica on which that instruction did.
+// Takes the same arguments, and gives for each result a pred that is true in its own padding.
+absl::StatusOr<ComputationPtr> PaddingOfResults(const Computation& entry, IntSpan padded);
+
+// Labels what is not finite with the instruction that first made it so. With `culprits`, the label
+// is instead the replica on which one of these instructions did.
+using Culprits = absl::flat_hash_set<const Origin*>;
 absl::StatusOr<BlameProgram> BlameForNonFinite(const Computation& entry,
-                                               const Origin* culprit = nullptr);
+                                               const Culprits& culprits = {});
 
 // Runs two programs of the same structure, on their arguments one after the other. Each result is a
 // scalar: the first instruction behind it whose value differs, of those that should not. With

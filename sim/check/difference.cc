@@ -28,13 +28,18 @@ double Change(T before, T after, Tolerance tolerance) {
   }
 }
 
+bool IsIgnored(const PerReplica& ignored, int64_t replica, int64_t element) {
+  return !ignored.tensors.empty() && ignored.on(replica).data<bool>()[element];
+}
+
 }  // namespace
 
 std::optional<Difference> Compare(const PerReplica& before, const PerReplica& after,
-                                  Tolerance tolerance) {
+                                  const PerReplica& ignored, Tolerance tolerance) {
+  const auto replicas = std::max(
+      {std::ssize(before.tensors), std::ssize(after.tensors), std::ssize(ignored.tensors)});
   Difference worst;
-  for (int64_t replica = 0;
-       replica < std::max(std::ssize(before.tensors), std::ssize(after.tensors)); ++replica) {
+  for (int64_t replica = 0; replica < replicas; ++replica) {
     const Tensor& a = before.on(replica);
     const Tensor& b = after.on(replica);
     if (a == b) continue;
@@ -42,27 +47,31 @@ std::optional<Difference> Compare(const PerReplica& before, const PerReplica& af
     VisitType(a.type(), [&]<class T>(T) {
       for (int64_t i = 0, count = a.elements(); i < count; ++i) {
         const double change = Change(a.data<T>()[i], b.data<T>()[i], tolerance);
-        if (change > worst.size) worst = {.replica = replica, .element = i, .size = change};
+        if (change > worst.size && !IsIgnored(ignored, replica, i)) {
+          worst = {.replica = replica, .element = i, .size = change};
+        }
       }
     });
   }
   return worst.size > 0 ? std::optional(worst) : std::nullopt;
 }
 
-std::optional<Difference> FindNonFinite(const PerReplica& value) {
-  for (int64_t replica = 0; replica < std::ssize(value.tensors); ++replica) {
-    const Tensor& tensor = value.tensors[replica];
+std::optional<Difference> FindNonFinite(const PerReplica& value, const PerReplica& ignored) {
+  const auto replicas = std::max(std::ssize(value.tensors), std::ssize(ignored.tensors));
+  std::optional<Difference> first;
+  for (int64_t replica = 0; replica < replicas && !first; ++replica) {
+    const Tensor& tensor = value.on(replica);
     if (!IsFloat(tensor.type())) break;
-    const int64_t first = VisitType(tensor.type(), [&]<class T>(T) {
-      const T* data = tensor.data<T>();
-      return std::find_if(data, data + tensor.elements(),
-                          [](T x) { return !std::isfinite(Real(x)); }) -
-             data;
+    VisitType(tensor.type(), [&]<class T>(T) {
+      for (int64_t i = 0, count = tensor.elements(); i < count && !first; ++i) {
+        const double number = Real(tensor.data<T>()[i]);
+        if (!std::isfinite(number) && !IsIgnored(ignored, replica, i)) {
+          first = {.replica = replica, .element = i, .size = number};
+        }
+      }
     });
-    if (first < tensor.elements())
-      return Difference{.replica = replica, .element = first, .size = ToDouble(tensor.at(first))};
   }
-  return std::nullopt;
+  return first;
 }
 
 }  // namespace tpusim

@@ -16,15 +16,17 @@ struct Difference {
   int output = 0;
   int64_t replica = 0;
   int64_t element = 0;
-  double size =
-      0;  // Not finite where a number has become NaN or infinite, or the shape has changed.
+  // Not finite where a number has become NaN or infinite, or the shape has changed.
+  double size = 0;
 };
+
+// Both pass over the elements where the pred `ignored` is true, if it has tensors.
 
 // NaN equals NaN.
 std::optional<Difference> Compare(const PerReplica& before, const PerReplica& after,
-                                  Tolerance tolerance);
+                                  const PerReplica& ignored, Tolerance tolerance);
 
 // The first element that is NaN or infinite.
-std::optional<Difference> FindNonFinite(const PerReplica& value);
+std::optional<Difference> FindNonFinite(const PerReplica& value, const PerReplica& ignored = {});
 
 }  // namespace tpusim

@@ -1,4 +1,5 @@
-// Findings in words.
+#include "sim/check/finding.h"
+
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -6,7 +7,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
-#include "sim/check/check.h"
 
 namespace tpusim {
 namespace {
@@ -29,17 +29,10 @@ absl::string_view TestName(Test test) {
   return kNames[static_cast<int>(test)];
 }
 
-absl::string_view CheckResult::verdict() const {
-  if (findings.empty()) return "clean";
-  return std::ranges::count(findings, Test::kFragile, &Finding::kind) == std::ssize(findings)
-             ? "fragile"
-             : "leak";
-}
-
 std::string Finding::Summary() const {
   const std::string subject = Quoted(outputs[0]);
-  const std::string change = std::isfinite(difference)
-                                 ? absl::StrFormat("changes by %.3g", difference)
+  const std::string change = std::isfinite(difference.size)
+                                 ? absl::StrFormat("changes by %.3g", difference.size)
                                  : "turns NaN or infinite";
   const std::string padding = input.empty() ? "the padding" : "the padding of " + Quoted(input);
   if (!failure.empty())
@@ -52,8 +45,9 @@ std::string Finding::Summary() const {
     case Test::kSplit:
       return absl::StrCat(subject, " ", change, " when rows move between replicas");
     case Test::kNan:
-      return absl::StrCat(subject, " is ", NumberText(difference),
-                          ", though the inputs are finite; it starts on replica ", replica);
+      return absl::StrCat(subject, " is ", NumberText(difference.size),
+                          ", though the inputs are finite; it starts on replica ",
+                          difference.replica);
     case Test::kFragile:
       break;
   }

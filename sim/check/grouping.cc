@@ -1,49 +1,65 @@
 #include "sim/check/grouping.h"
 
+#include <map>
+
+#include "absl/container/flat_hash_set.h"
+#include "sim/run/bounds.h"
+
 namespace tpusim {
 namespace {
 
-bool SameLine(const Place& a, const Place& b) {
-  return a == b || (a && b && !a->source.empty() && a->source == b->source);
+// A source line, or the instruction itself where it has none.
+using Cause = std::pair<std::string, const Origin*>;
+
+Cause CauseOf(const Place& place) {
+  if (place && !place->source.empty()) return {place->source, nullptr};
+  return {"", place.get()};
 }
 
-bool IsLikeWeights(const PerReplica& output, const StepPlan& plan) {
-  const Tensor& tensor = output.on(0);
-  const auto matches = [&](const Shape& input) {
-    return input.is_static() && input.rank() > 0 && input.elements() == tensor.elements() &&
-           input.rank() <= tensor.rank() &&
-           IntSpan(tensor.dims()).last(input.rank()) == IntSpan(input.dims);
-  };
-  return output.shared() && std::ranges::any_of(plan.padded, matches);
-}
+// Weights are the inputs that have no ragged dimension.
+class WeightShapes {
+ public:
+  explicit WeightShapes(const StepPlan& plan) {
+    for (const Shape& input : plan.padded) {
+      if (input.is_static() && input.rank() > 0) dims_.insert(input.dims);
+    }
+  }
+
+  bool Match(const PerReplica& output) const {
+    const Shape& shape = output.on(0).shape();
+    const IntSpan dims = shape.dims;
+    const bool wrapped = shape.rank() > 0 && LeadingDims(shape, shape.rank() - 1) == 1;
+    return output.shared() &&
+           (dims_.contains(dims) || (wrapped && dims_.contains(dims.subspan(1))));
+  }
+
+ private:
+  absl::flat_hash_set<IntSpan> dims_;
+};
 
 }  // namespace
 
-std::vector<Finding> GroupByCause(Test kind, const StepPlan& plan, const Outputs& outputs,
+std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
                                   absl::Span<const Difference> differences,
                                   absl::Span<const Place> places) {
+  const StepPlan& plan = baseline.trial.plan;
+  const WeightShapes weight_shapes(plan);
   std::vector<Finding> findings;
+  std::map<Cause, size_t> positions;
   for (bool weights : {false, true}) {
     for (size_t i = 0; i < differences.size(); ++i) {
-      const Difference& difference = differences[i];
-      const Place& place = places[i];
-      if (IsLikeWeights(outputs[difference.output], plan) != weights) continue;
-      auto finding = std::ranges::find_if(
-          findings, [&](const Finding& known) { return SameLine(known.place, place); });
-      if (finding == findings.end() && weights && !findings.empty()) {
-        finding = findings.begin();
-        std::vector<std::string>& sources = finding->other_sources;
-        if (place && !place->source.empty() && std::ranges::count(sources, place->source) == 0)
-          sources.push_back(place->source);
+      const int output = differences[i].output;
+      if (weight_shapes.Match(baseline.outputs[output]) != weights) continue;
+      const auto [known, is_new] =
+          positions.try_emplace(CauseOf(places[i]), weights ? 0 : findings.size());
+      const auto& [cause, position] = *known;
+      if (position == findings.size()) {
+        findings.push_back(
+            {.kind = kind, .step = plan.step, .difference = differences[i], .place = places[i]});
+      } else if (is_new && !cause.first.empty()) {
+        findings[position].other_sources.push_back(cause.first);
       }
-      if (finding == findings.end()) {
-        finding = findings.insert(finding, {.kind = kind,
-                                            .difference = difference.size,
-                                            .step = plan.step,
-                                            .replica = difference.replica,
-                                            .place = place});
-      }
-      finding->outputs.push_back(plan.scenario->outputs[difference.output].name);
+      findings[position].outputs.push_back(plan.scenario->outputs[output].name);
     }
   }
   return findings;

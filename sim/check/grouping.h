@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/check/check.h"
-#include "sim/run/simulation.h"
+#include "sim/check/finding.h"
+#include "sim/check/trial.h"
 
 namespace tpusim {
 
@@ -10,7 +10,7 @@ namespace tpusim {
 // Outputs that are shaped like the program's weights are the exception. A loss that counts padded
 // rows sends them into the gradient of every layer, each at a line of its own, so these outputs
 // join the first finding.
-std::vector<Finding> GroupByCause(Test kind, const StepPlan& plan, const Outputs& outputs,
+std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
                                   absl::Span<const Difference> differences,
                                   absl::Span<const Place> places);
 

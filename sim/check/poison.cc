@@ -5,6 +5,7 @@
 #include <random>
 
 #include "ops/kernels/box_list.h"
+#include "sim/run/bounds.h"
 
 namespace tpusim {
 namespace {
@@ -48,7 +49,8 @@ Poisoner::Poisoner(const StepPlan& plan, absl::Span<const Argument> arguments, W
     : plan_(plan), arguments_(arguments), ranges_(plan.padded.size()) {
   for (int64_t i = 0; i < std::ssize(plan.padded); ++i) {
     const StepPlan::Elements elements = plan.ElementsOf(i);
-    if (elements.real == elements.padded) continue;
+    const bool is_read = !Contains(plan.module().shapeless_parameters, i);
+    if (elements.real == elements.padded || !is_read) continue;
     padded_.push_back(i);
     const Input& input = plan.scenario->inputs[i];
     if (input.trust_padding || input.source.kind == Source::Kind::kFill ||
@@ -61,22 +63,28 @@ Poisoner::Poisoner(const StepPlan& plan, absl::Span<const Argument> arguments, W
 
 // Without the leading 1 that a pmap's parameter adds.
 Tensor Poisoner::Unwrapped(int64_t input, const Tensor& argument) const {
-  return argument.Alias(
-      {argument.type(), IntSpan(argument.dims()).last(plan_.padded[input].rank())});
+  const int leading = LeadingDims(argument.shape(), plan_.padded[input].rank());
+  return argument.Alias({argument.type(), IntSpan(argument.dims()).subspan(leading)});
+}
+
+Tensor Poisoner::PaddingMask(int64_t input, int64_t replica, const Tensor& argument,
+                             Worker& worker) const {
+  const Dims dims = Unwrapped(input, argument).dims();
+  return PadRegion(Tensor::Scalar(DType::kPred, 0.0), View{}.Broadcast(dims, {}),
+                   plan_.RegionOf(input, replica), dims, Tensor::Scalar(DType::kPred, 1.0), worker)
+      .Alias(argument.shape().WithType(DType::kPred));
 }
 
 Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
   constexpr int kSampledReplicas = 16;
+  const int64_t replicas = arguments_[input].shared ? 1 : plan_.scenario->replicas;
   Range range;
-  int sampled = 0;
-  for (int64_t replica = 0; replica < (arguments_[input].shared ? 1 : plan_.scenario->replicas) &&
-                            sampled < kSampledReplicas;
+  for (int64_t replica = 0, sampled = 0; replica < replicas && sampled < kSampledReplicas;
        ++replica) {
-    const RealRegion region = plan_.RegionOf(input, replica);
-    if (region.elements() == 0) continue;
+    if (plan_.RegionOf(input, replica).elements() == 0) continue;
     ++sampled;
-    const Tensor data = Unwrapped(input, arguments_[input].make(replica, worker));
-    const Tensor is_padding = PaddingMask(input).make(replica, worker);
+    const Tensor data = arguments_[input].make(replica, worker);
+    const Tensor is_padding = PaddingMask(input, replica, data, worker);
     for (int64_t i = 0, count = data.elements(); i < count; ++i) {
       const double value = is_padding.data<bool>()[i] ? NAN : ToDouble(data.at(i));
       if (std::isfinite(value)) range = {std::min(range.low, value), std::max(range.high, value)};
@@ -89,46 +97,50 @@ Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
                                 : Range{std::min(range.low, 0.0), std::max(range.high, 1.0)};
 }
 
-std::vector<Argument> Poisoner::Arguments(IntSpan inputs, Poison poison, int64_t draw) const {
+Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument, Dose dose,
+                          Worker& worker) const {
+  const Tensor data = Unwrapped(input, argument);
+  const RealRegion region = plan_.RegionOf(input, replica);
+  if (region.elements() == data.elements()) return argument;
+  // Neighbours get different kinds, so that one run tries several.
+  const int64_t kind = (dose.draw + replica) % DrawsOf(dose.poison);
+  std::mt19937_64 random((dose.draw * kMaxReplicas + replica) * kPaletteSize + input);
+  const auto [low, high] = ranges_[input];
+  const Tensor poisoned = worker.Allocate(data.shape());
+  for (int64_t i = 0; i < std::min(kPaletteSize, data.elements()); ++i) {
+    const Number value = dose.poison == Poison::kFinite
+                             ? FiniteValue(data.type(), low, high, kFloatDraws[kind], random)
+                             : ExtremeValue(data.type(), kind == 0, random);
+    // All are within the type's range.
+    StoreNumber(value, data.type(), poisoned.element(i)).IgnoreError();
+  }
+  for (int64_t i = kPaletteSize; i < data.elements(); i += kPaletteSize) {
+    std::memcpy(poisoned.element(i), poisoned.data(),
+                std::min(kPaletteSize, data.elements() - i) * data.width());
+  }
+  CopyRegion(data, View::Dense(data.dims()), region, poisoned);
+  return poisoned.Alias(argument.shape());
+}
+
+std::vector<Argument> Poisoner::Arguments(IntSpan inputs, Dose dose) const {
   std::vector<Argument> arguments(arguments_.begin(), arguments_.end());
   for (int64_t input : inputs) {
     arguments[input].make = [=, this](int64_t replica, Worker& worker) {
-      Tensor original = arguments_[input].make(replica, worker);
-      const Tensor data = Unwrapped(input, original);
-      const RealRegion region = plan_.RegionOf(input, replica);
-      if (region.elements() == data.elements()) return original;
-      // Neighbours get different kinds, so that one run tries several.
-      const int64_t kind = (draw + replica) % DrawsOf(poison);
-      std::mt19937_64 random((draw * kMaxReplicas + replica) * kPaletteSize + input);
-      const Tensor poisoned = worker.Allocate(data.shape());
-      for (int64_t i = 0; i < std::min(kPaletteSize, data.elements()); ++i) {
-        const auto [low, high] = ranges_[input];
-        const Number value = poison == Poison::kFinite
-                                 ? FiniteValue(data.type(), low, high, kFloatDraws[kind], random)
-                                 : ExtremeValue(data.type(), kind == 0, random);
-        StoreNumber(value, data.type(), poisoned.element(i))
-            .IgnoreError();  // All are within the type's range.
-      }
-      for (int64_t i = kPaletteSize; i < data.elements(); i += kPaletteSize) {
-        std::memcpy(poisoned.element(i), poisoned.data(),
-                    std::min(kPaletteSize, data.elements() - i) * data.width());
-      }
-      CopyRegion(data, View::Dense(data.dims()), region, poisoned);
-      return poisoned.Alias(original.shape());
+      return Poisoned(input, replica, arguments_[input].make(replica, worker), dose, worker);
     };
   }
   return arguments;
 }
 
-Argument Poisoner::PaddingMask(int64_t input) const {
-  return {arguments_[input].shared, [=, this](int64_t replica, Worker& worker) {
-            const Tensor original = arguments_[input].make(replica, worker);
-            const Dims dims = Unwrapped(input, original).dims();
-            return PadRegion(Tensor::Scalar(DType::kPred, 0.0), View{}.Broadcast(dims, {}),
-                             plan_.RegionOf(input, replica), dims,
-                             Tensor::Scalar(DType::kPred, 1.0), worker)
-                .Alias(original.shape().WithType(DType::kPred));
-          }};
+std::vector<Argument> Poisoner::BlameArguments(absl::Span<const Argument> poisoned) const {
+  std::vector<Argument> arguments(arguments_.begin(), arguments_.end());
+  for (int64_t input : padded_) {
+    const auto mask = [=, this](int64_t replica, Worker& worker) {
+      return PaddingMask(input, replica, arguments_[input].make(replica, worker), worker);
+    };
+    arguments.insert(arguments.end(), {poisoned[input], {arguments_[input].shared, mask}});
+  }
+  return arguments;
 }
 
 }  // namespace tpusim

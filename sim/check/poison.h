@@ -12,6 +12,11 @@ enum class Poison : uint8_t {
 // How many draws it takes for every replica to have had each kind of value.
 int DrawsOf(Poison poison);
 
+struct Dose {
+  Poison poison = Poison::kFinite;
+  int64_t draw = 0;  // The same draw gives the same values.
+};
+
 // Puts other values into the padding of one step's arguments. It refers to both.
 class Poisoner {
  public:
@@ -22,10 +27,11 @@ class Poisoner {
   const Ints& targets() const { return targets_; }
 
   // All arguments, with those of `inputs` poisoned.
-  std::vector<Argument> Arguments(IntSpan inputs, Poison poison, int64_t draw) const;
+  std::vector<Argument> Arguments(IntSpan inputs, Dose dose) const;
 
-  // True in the padding of `input`.
-  Argument PaddingMask(int64_t input) const;
+  // What BlameForPadding takes: the step's own arguments, and then for each padded input its
+  // counterpart in `poisoned` and a pred that is true in its padding.
+  std::vector<Argument> BlameArguments(absl::Span<const Argument> poisoned) const;
 
  private:
   struct Range {
@@ -34,7 +40,11 @@ class Poisoner {
   };
 
   Range RealRange(int64_t input, Worker& worker) const;
+  // These take one replica's argument for an input.
   Tensor Unwrapped(int64_t input, const Tensor& argument) const;
+  Tensor PaddingMask(int64_t input, int64_t replica, const Tensor& argument, Worker& worker) const;
+  Tensor Poisoned(int64_t input, int64_t replica, const Tensor& argument, Dose dose,
+                  Worker& worker) const;
 
   const StepPlan& plan_;
   absl::Span<const Argument> arguments_;

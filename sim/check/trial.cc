@@ -3,23 +3,54 @@
 #include <cmath>
 
 #include "runtime/compiler/inliner.h"
+#include "sim/check/poison.h"
 #include "sim/check/widen.h"
 
 namespace tpusim {
+namespace {
 
-absl::StatusOr<const Computation*> Laboratory::Inlined(const StepPlan& plan) {
-  // Forgets the programs that the simulation no longer keeps.
-  std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
-  Forms& forms = forms_[plan.program.get()];
-  if (!forms.inlined) {
-    forms.original = plan.program;
-    ASSIGN_OR_RETURN(forms.inlined, InlineModule(plan.module(), simulation_.scenario().replicas));
+// Whether an output still holds padding after it is cut: it has an axis that grows with the padded
+// size and that its `shape` does not name, as [rows * words] has, or rows of different lengths that
+// do not lie along its first axis.
+bool KeepsPadding(const StepPlan& plan, int output) {
+  const Scenario& scenario = *plan.scenario;
+  const std::vector<Axis> axes = scenario.outputs[output].axes.value_or(std::vector<Axis>());
+  if (axes.size() > 1 && scenario.IsPerRow(axes[0])) return true;
+  const bool has_rows = std::ranges::any_of(scenario.dimensions, &Dimension::per_row);
+  const Shape& shape = plan.module().entry->results[output].shape();
+  for (int d = 0; d < shape.rank(); ++d) {
+    const int64_t axis = d + std::ssize(axes) - shape.rank();
+    if (axis >= 0 && !axes[axis].fixed()) continue;
+    const auto has_another_size = [&](const HloFile& file) {
+      const Shape& other = file.module.entry->results[output].shape();
+      return other.rank() == shape.rank() && other.dims[d] != shape.dims[d];
+    };
+    if (shape.bounded(d) ? has_rows : std::ranges::any_of(scenario.hlo_files, has_another_size)) {
+      return true;
+    }
   }
-  return forms.inlined.get();
+  return false;
 }
 
-absl::StatusOr<Program> Laboratory::Unrounded(ComputationPtr entry) const {
-  Program program{.module = {.entry = std::move(entry)}};
+}  // namespace
+
+absl::StatusOr<Laboratory::Forms*> Laboratory::FormsOf(const StepPlan& plan) {
+  if (const auto known = forms_.find(plan.program.get()); known != forms_.end()) {
+    return &known->second;
+  }
+  // Forgets the programs that the simulation no longer keeps.
+  std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
+  Forms forms{plan.program};
+  ASSIGN_OR_RETURN(forms.inlined, InlineModule(plan.module(), plan.scenario->replicas));
+  for (int output = 0; output < std::ssize(plan.scenario->outputs); ++output) {
+    forms.keeps_padding.push_back(KeepsPadding(plan, output));
+  }
+  return &(forms_[plan.program.get()] = std::move(forms));
+}
+
+absl::StatusOr<Program> Laboratory::Unrounded(const absl::StatusOr<ComputationPtr>& entry) const {
+  RETURN_IF_ERROR(entry.status());
+  Program program{.module = {.entry = *entry}};
   ASSIGN_OR_RETURN(program.executable,
                    Executable::Compile(program.module, simulation_.scenario().replicas,
                                        {.round_products = false}));
@@ -32,71 +63,102 @@ absl::StatusOr<Outputs> Laboratory::Run(Program& program, const Trial& trial) {
 }
 
 absl::StatusOr<Outputs> Laboratory::RunWide(const Trial& trial) {
-  ASSIGN_OR_RETURN(const Computation* inlined, Inlined(trial.plan));
-  std::optional<Program>& wide = forms_[trial.plan.program.get()].wide;
-  if (!wide) {
-    ASSIGN_OR_RETURN(ComputationPtr entry, WidenToF64(*inlined));
-    ASSIGN_OR_RETURN(wide, Unrounded(std::move(entry)));
+  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(trial.plan));
+  if (!forms->wide) {
+    ASSIGN_OR_RETURN(forms->wide, Unrounded(WidenToF64(*forms->inlined)));
   }
-  return Run(*wide, trial);
+  return Run(*forms->wide, trial);
 }
 
-std::vector<Difference> Laboratory::Differences(const Outputs& before, const Outputs& after,
-                                                absl::Span<const int> outputs) const {
+absl::StatusOr<Outputs> Laboratory::RunBlame(const BlameProgram& blame, const Trial& trial) {
+  ASSIGN_OR_RETURN(Program program, Unrounded(blame.entry));
+  return blame.gives_scalars ? simulation_.Run(program, trial.arguments) : Run(program, trial);
+}
+
+absl::StatusOr<Baseline> Laboratory::RunBaseline(const StepPlan& plan, const Carried& carried) {
+  ASSIGN_OR_RETURN(std::vector<Argument> arguments, simulation_.Arguments(plan, carried));
+  ASSIGN_OR_RETURN(Outputs outputs, simulation_.Execute(plan, arguments));
+  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(plan));
+  Trial trial{plan, std::move(arguments)};
+  ASSIGN_OR_RETURN(Outputs own_padding, OwnPadding(trial, *forms));
+  return Baseline{std::move(trial), carried, *forms->inlined, std::move(outputs),
+                  std::move(own_padding)};
+}
+
+absl::StatusOr<Outputs> Laboratory::OwnPadding(const Trial& trial, Forms& forms) {
+  Outputs own(forms.keeps_padding.size());
+  if (std::ranges::count(forms.keeps_padding, true) == 0) return own;
+  const Poisoner poisoner(trial.plan, trial.arguments, simulation_.worker());
+  const auto [entry, is_new] = forms.own_padding.try_emplace(poisoner.padded());
+  absl::StatusOr<Program>& program = entry->second;
+  if (is_new) program = Unrounded(PaddingOfResults(*forms.inlined, poisoner.padded()));
+  const absl::StatusOr<Outputs> masks =
+      program.ok() ? Run(*program, {trial.plan, poisoner.BlameArguments(trial.arguments)})
+                   : program.status();
+  if (absl::IsCancelled(masks.status())) return masks.status();
+  // Where padding cannot be followed, every element counts as real.
+  for (size_t i = 0; i < own.size() && masks.ok(); ++i) {
+    if (forms.keeps_padding[i]) own[i] = (*masks)[i];
+  }
+  return own;
+}
+
+std::vector<Difference> Laboratory::Changes(const Baseline& baseline, const Outputs& results,
+                                            absl::Span<const int> outputs) const {
   std::vector<Difference> differences;
   for (int output : outputs) {
-    if (std::optional<Difference> difference = Compare(before[output], after[output], tolerance_)) {
+    if (const std::optional<Difference> difference = Compare(
+            baseline.outputs[output], results[output], baseline.own_padding[output], tolerance_)) {
       differences.emplace_back(*difference).output = output;
     }
   }
   return differences;
 }
 
-absl::Status Laboratory::DropRounding(const Trial& before, const Trial& after,
-                                      std::vector<Difference>& differences) {
-  const auto may_be_rounding = [](const Difference& difference) {
-    return std::isfinite(difference.size);
-  };
-  if (std::ranges::none_of(differences, may_be_rounding)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Outputs wide_before, RunWide(before));
-  ASSIGN_OR_RETURN(const Outputs wide_after, RunWide(after));
+absl::StatusOr<std::vector<Difference>> Laboratory::RealChanges(const Baseline& baseline,
+                                                                const Trial& trial,
+                                                                const Outputs& results,
+                                                                absl::Span<const int> outputs) {
+  const std::vector<Difference> differences = Changes(baseline, results, outputs);
+  const auto may_be_rounding = [](const Difference& one) { return std::isfinite(one.size); };
+  if (std::ranges::none_of(differences, may_be_rounding)) return differences;
+  Baseline wide = baseline;
+  ASSIGN_OR_RETURN(wide.outputs, RunWide(baseline.trial));
+  ASSIGN_OR_RETURN(const Outputs wide_results, RunWide(trial));
   std::vector<Difference> real;
   for (const Difference& difference : differences) {
-    const std::vector<Difference> wide =
-        may_be_rounding(difference) ? Differences(wide_before, wide_after, {difference.output})
-                                    : std::vector{difference};
-    real.insert(real.end(), wide.begin(), wide.end());
+    std::ranges::copy(may_be_rounding(difference) ? Changes(wide, wide_results, {difference.output})
+                                                  : std::vector{difference},
+                      std::back_inserter(real));
   }
-  differences = std::move(real);
-  return absl::OkStatus();
+  return real;
 }
 
-absl::StatusOr<Ints> Laboratory::Labels(const BlameProgram& blame, const Trial& trial,
+absl::StatusOr<Ints> Laboratory::Labels(const absl::StatusOr<BlameProgram>& blame,
+                                        const Trial& trial,
                                         absl::Span<const Difference> differences) {
-  ASSIGN_OR_RETURN(Program program, Unrounded(blame.entry));
-  ASSIGN_OR_RETURN(Outputs labels, simulation_.Run(program, trial.arguments));
-  if (!blame.gives_scalars) {
-    ASSIGN_OR_RETURN(labels, simulation_.Cut(trial.plan, std::move(labels)));
-  }
-  Ints found;
-  for (const Difference& difference : differences) {
-    const Tensor& tensor = labels[difference.output].on(difference.replica);
-    const int64_t element = blame.gives_scalars ? 0 : difference.element;
-    found.push_back(element < tensor.elements() ? ToInt(tensor.at(element)) : Label::kUnchanged);
+  const absl::StatusOr<Outputs> labels = blame.ok() ? RunBlame(*blame, trial) : blame.status();
+  if (absl::IsCancelled(labels.status())) return labels.status();
+  Ints found(differences.size(), Label::kUnchanged);
+  for (size_t i = 0; i < found.size() && labels.ok(); ++i) {
+    const Tensor& tensor = (*labels)[differences[i].output].on(differences[i].replica);
+    const int64_t element = blame->gives_scalars ? 0 : differences[i].element;
+    if (element < tensor.elements()) found[i] = ToInt(tensor.at(element));
   }
   return found;
 }
 
-absl::StatusOr<std::vector<Place>> Laboratory::Locate(const BlameProgram& blame, const Trial& trial,
+absl::StatusOr<std::vector<Place>> Laboratory::Locate(const absl::StatusOr<BlameProgram>& blame,
+                                                      const Trial& trial,
                                                       absl::Span<const Difference> differences) {
   ASSIGN_OR_RETURN(const Ints labels, Labels(blame, trial, differences));
-  ASSIGN_OR_RETURN(const Computation* inlined, Inlined(trial.plan));
+  ASSIGN_OR_RETURN(const Forms* forms, FormsOf(trial.plan));
   std::vector<Place> places;
   for (size_t i = 0; i < labels.size(); ++i) {
     // Without a trail, all that is known is which instruction gave the output.
     places.push_back(labels[i] == Label::kUnchanged
-                         ? inlined->results[differences[i].output]->origin
-                         : blame.PlaceOf(labels[i]));
+                         ? forms->inlined->results[differences[i].output]->origin
+                         : blame->PlaceOf(labels[i]));
   }
   return places;
 }

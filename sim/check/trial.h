@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "sim/check/check.h"
+#include "sim/check/blame.h"
+#include "sim/check/difference.h"
 #include "sim/run/simulation.h"
 
 namespace tpusim {
@@ -13,40 +14,66 @@ struct Trial {
   std::vector<Argument> arguments;
 };
 
+// A step that has run on the scenario's own padding.
+struct Baseline {
+  Trial trial;
+  const Carried& carried;
+  const Computation& entry;  // Inlined.
+  Outputs outputs;
+
+  // By output: true in the padding that its `shape` does not cut off. No tensors if it has none.
+  Outputs own_padding;
+};
+
 // Runs trials, and tells which of their differences are real and where they come from.
 class Laboratory {
  public:
   Laboratory(Simulation& simulation, Tolerance tolerance)
       : simulation_(simulation), tolerance_(tolerance) {}
 
+  // It refers to both.
+  absl::StatusOr<Baseline> RunBaseline(const StepPlan& plan, const Carried& carried);
+
   absl::StatusOr<Outputs> Run(const Trial& trial) { return Run(*trial.plan.program, trial); }
 
-  std::vector<Difference> Differences(const Outputs& before, const Outputs& after,
-                                      absl::Span<const int> outputs) const;
+  // Those of `outputs` that differ from the baseline's.
+  std::vector<Difference> Changes(const Baseline& baseline, const Outputs& results,
+                                  absl::Span<const int> outputs) const;
 
-  // Drops what goes away when both trials are repeated in f64. No tolerance would do: Adam turns
-  // the rounding in a zero gradient into changes as large as a real leak's.
-  absl::Status DropRounding(const Trial& before, const Trial& after,
-                            std::vector<Difference>& differences);
+  // The same for the results of `trial`, less what goes away when both runs are repeated in f64. No
+  // tolerance would do: Adam turns the rounding in a zero gradient into changes as large as a
+  // leak's.
+  absl::StatusOr<std::vector<Difference>> RealChanges(const Baseline& baseline, const Trial& trial,
+                                                      const Outputs& results,
+                                                      absl::Span<const int> outputs);
 
-  // The place for each difference, or null. The trial has the blame program's arguments.
-  absl::StatusOr<std::vector<Place>> Locate(const BlameProgram& blame, const Trial& trial,
-                                            absl::Span<const Difference> differences);
-  absl::StatusOr<Ints> Labels(const BlameProgram& blame, const Trial& trial,
+  // The label of each difference. The trial has the blame program's arguments. A finding stands
+  // even where its trail cannot be followed, as when a real size depends on the padding: if the
+  // program could not be made or run, all are Label::kUnchanged.
+  absl::StatusOr<Ints> Labels(const absl::StatusOr<BlameProgram>& blame, const Trial& trial,
                               absl::Span<const Difference> differences);
 
-  absl::StatusOr<const Computation*> Inlined(const StepPlan& plan);
+  // The places that those labels blame.
+  absl::StatusOr<std::vector<Place>> Locate(const absl::StatusOr<BlameProgram>& blame,
+                                            const Trial& trial,
+                                            absl::Span<const Difference> differences);
 
  private:
+  // One of the simulation's programs, and what has been made from it.
   struct Forms {
     std::shared_ptr<Program> original;
     ComputationPtr inlined;
+    std::vector<bool> keeps_padding;  // By output.
     std::optional<Program> wide;
+    std::map<Ints, absl::StatusOr<Program>> own_padding;  // By the inputs that are padded.
   };
 
+  absl::StatusOr<Forms*> FormsOf(const StepPlan& plan);
+  absl::StatusOr<Outputs> OwnPadding(const Trial& trial, Forms& forms);
+  absl::StatusOr<Program> Unrounded(const absl::StatusOr<ComputationPtr>& entry) const;
   absl::StatusOr<Outputs> Run(Program& program, const Trial& trial);
   absl::StatusOr<Outputs> RunWide(const Trial& trial);
-  absl::StatusOr<Program> Unrounded(ComputationPtr entry) const;
+  absl::StatusOr<Outputs> RunBlame(const BlameProgram& blame, const Trial& trial);
 
   Simulation& simulation_;
   const Tolerance tolerance_;

@@ -1,6 +1,7 @@
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/cli/options.h"
+#include "sim/report/report_file.h"
 
 namespace tpusim {
 
@@ -10,7 +11,8 @@ absl::StatusOr<Outcome> BucketsCommand(const Options& options, Terminal& termina
   ASSIGN_OR_RETURN(const Lengths lengths,
                    LoadLengths(options.path, options.column, options.read, options.pod));
   ASSIGN_OR_RETURN(const BucketPlan plan, At(options.path, PlanBuckets(lengths, options.buckets)));
-  RETURN_IF_ERROR(page.Write([&](Report& report) { AddBuckets(plan, lengths.values, report); }));
+  if (page.wanted()) AddBuckets(plan, lengths.values, page.report());
+  RETURN_IF_ERROR(page.Commit());
   if (options.json) {
     terminal.Write(BucketsJson(plan));
   } else {

@@ -1,35 +1,28 @@
-#include "sim/check/check_report.h"
+#include "sim/check/check_output.h"
 #include "sim/cli/options.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/report/report_file.h"
 
 namespace tpusim {
 
 absl::StatusOr<Outcome> CheckCommand(const Options& options, Terminal& terminal) {
   ASSIGN_OR_RETURN(const Scenario scenario, LoadScenario(options.path, options.read));
-  std::optional<AtomicFile> page;
-  if (!options.report.empty() && options.writes_files) {
-    ASSIGN_OR_RETURN(page, AtomicFile::Create(options.report));
-  }
+  ASSIGN_OR_RETURN(ReportFile page, ReportFile::Create(options.writes_files ? options.report : "",
+                                                       "check", options.path));
   const Tolerance usual;
-  ASSIGN_OR_RETURN(
-      const CheckResult result,
-      Check(scenario, options.pod,
-            {.tolerance = {options.rtol.value_or(usual.rtol), options.atol.value_or(usual.atol)},
-             .select = options.select,
-             .progress = [&](int64_t done) { terminal.Progress(done, scenario.steps); }}));
-  if (page) {
-    ASSIGN_OR_RETURN(const std::string html, CheckHtml(result, scenario, options.pod));
-    page->Write(html);
-    RETURN_IF_ERROR(page->Commit());
-  }
+  const CheckOptions check{
+      .tolerance = {options.rtol.value_or(usual.rtol), options.atol.value_or(usual.atol)},
+      .select = options.select,
+      .progress = [&](int64_t done) { terminal.Progress(done, scenario.steps); }};
+  ASSIGN_OR_RETURN(const CheckResult result, Check(scenario, options.pod, check));
+  if (page.wanted()) RETURN_IF_ERROR(AddCheck(result, scenario, options.pod, page.report()));
+  RETURN_IF_ERROR(page.Commit());
   if (options.json) {
-    terminal.Write(CheckJson(result) + "\n");
+    terminal.Write(CheckJson(result));
   } else {
     PrintCheck(result, scenario, terminal);
   }
-  return result.verdict() == "leak" || (options.strict && result.verdict() == "fragile")
-             ? Outcome::kFailed
-             : Outcome::kFine;
+  const bool fails = options.strict ? result.verdict() != "clean" : result.verdict() == "leak";
+  return fails ? Outcome::kFailed : Outcome::kFine;
 }
 
 }  // namespace tpusim

@@ -4,6 +4,7 @@
 #include "sim/estimate/forecast_output.h"
 #include "sim/estimate/tiling.h"
 #include "sim/formats/json_writer.h"
+#include "sim/report/report_file.h"
 
 namespace tpusim {
 namespace {
@@ -46,7 +47,8 @@ absl::StatusOr<Outcome> EstimateCommand(const Options& options, Terminal& termin
   ASSIGN_OR_RETURN(ReportFile page, ReportFile::Create(options.writes_files ? options.report : "",
                                                        "estimate", options.path));
   ASSIGN_OR_RETURN(const Forecast forecast, ForecastFile(options.path, options.read, options.pod));
-  RETURN_IF_ERROR(page.Write([&](Report& report) { AddForecast(forecast, report); }));
+  if (page.wanted()) AddForecast(forecast, page.report());
+  RETURN_IF_ERROR(page.Commit());
   if (options.json) {
     terminal.Write(ForecastJson(forecast));
   } else {

@@ -153,19 +153,4 @@ std::string Report::Html() const {
         has_charts_ ? absl::StrCat(assets["chart.min.js"], "\n", assets["report.js"]) : ""}});
 }
 
-absl::StatusOr<ReportFile> ReportFile::Create(const std::string& path, absl::string_view command,
-                                              absl::string_view subject) {
-  ReportFile page({command, subject});
-  if (path.empty()) return page;
-  ASSIGN_OR_RETURN(page.file_, AtomicFile::Create(path));
-  return page;
-}
-
-absl::Status ReportFile::Write(absl::FunctionRef<void(Report&)> fill) {
-  if (!file_) return absl::OkStatus();
-  fill(report_);
-  file_->Write(report_.Html());
-  return file_->Commit();
-}
-
 }  // namespace tpusim

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "ops/base/ints.h"
-#include "sim/formats/atomic_file.h"
 #include "sim/text/terminal.h"
 
 namespace tpusim {
@@ -93,23 +90,6 @@ class Report {
   std::string figures_;
   std::string sections_;
   bool has_charts_ = false;
-};
-
-// A command's --report. Create it first, and a bad destination is found before the work is done.
-class ReportFile {
- public:
-  // With an empty path there is no file, and `Write` does nothing.
-  static absl::StatusOr<ReportFile> Create(const std::string& path, absl::string_view command,
-                                           absl::string_view subject);
-
-  bool wanted() const { return file_.has_value(); }
-  absl::Status Write(absl::FunctionRef<void(Report&)> fill);
-
- private:
-  explicit ReportFile(Report report) : report_(std::move(report)) {}
-
-  Report report_;
-  std::optional<AtomicFile> file_;
 };
 
 }  // namespace tpusim

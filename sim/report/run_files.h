@@ -1,6 +1,8 @@
 #pragma once
 
-#include "sim/report/run_report.h"
+#include "sim/estimate/forecast.h"
+#include "sim/report/padding_report.h"
+#include "sim/report/report_file.h"
 #include "sim/trace/trace_writer.h"
 
 namespace tpusim {
@@ -16,11 +18,13 @@ class RunFiles {
   absl::Status Commit();
 
  private:
-  RunFiles(const Scenario& scenario, ReportFile page) : page_(std::move(page)), steps_(scenario) {}
+  RunFiles(const Scenario& scenario, ReportFile page)
+      : page_(std::move(page)), padding_(scenario), forecaster_(scenario) {}
 
   std::optional<TraceWriter> trace_;
   ReportFile page_;
-  RunReport steps_;
+  PaddingReport padding_;
+  Forecaster forecaster_;
 };
 
 }  // namespace tpusim

@@ -1,8 +1,12 @@
 #include "sim/check/check.h"
 
+#include <cmath>
+#include <sstream>
+
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "sim/check/check_report.h"
+#include "absl/strings/substitute.h"
+#include "sim/check/check_output.h"
 #include "sim/scenario/reader.h"
 #include "tests/support/status_matchers.h"
 
@@ -32,34 +36,45 @@ ENTRY main {
 constexpr absl::string_view kRagged = R"("per_replica": [[1, 2, 3], [4], [5, 6]])";
 constexpr absl::string_view kSplit = R"("split": [1, 2, 4, 7, 11, 16, 90])";
 
+absl::StatusOr<CheckResult> CheckText(absl::string_view text, const ReadOptions& read = {},
+                                      const CheckOptions& options = {}) {
+  ASSIGN_OR_RETURN(const Json root, Json::Parse(text));
+  ASSIGN_OR_RETURN(const Scenario scenario, ReadScenario(root, "scenario.json", read));
+  return Check(scenario, {}, options);
+}
+
 // The verdict, and each finding's kind, instruction, input and outputs.
-std::string Checked(absl::string_view body, absl::string_view source = kRagged,
-                    absl::string_view outputs = R"("y")") {
-  ReadOptions options;
-  for (const char* size : {"4", "6"}) {
-    options.texts[absl::StrCat(size, ".hlo")] = absl::StrReplaceAll(
-        absl::StrCat(kPrelude, body, "}"),
-        {{"[N]", absl::StrCat("[", size, "]")}, {"(N)", absl::StrCat("(", size, ")")}});
-  }
-  const std::string text =
-      absl::StrCat(R"({"replicas": 3, "program": {"hlo": ["4.hlo", "6.hlo"]}, "outputs": [)",
-                   outputs, R"(], "inputs": [{"name": "x", "shape": ["n"], )", source, "}]}");
-  const auto check = [&]() -> absl::StatusOr<CheckResult> {
-    ASSIGN_OR_RETURN(const Json root, Json::Parse(text));
-    ASSIGN_OR_RETURN(const Scenario scenario, ReadScenario(root, "scenario.json", options));
-    return Check(scenario, {}, {});
-  };
-  const absl::StatusOr<CheckResult> result = check();
+std::string Summary(const absl::StatusOr<CheckResult>& result) {
   if (!result.ok()) return std::string(result.status().message());
   std::string summary(result->verdict());
   for (const Finding& finding : result->findings) {
-    absl::StrAppend(&summary, "; ", TestName(finding.kind), " at ",
-                    finding.place ? finding.place->name : "nothing",
-                    finding.input.empty() ? "" : " from " + finding.input, " to ",
-                    absl::StrJoin(finding.outputs, ","),
-                    finding.kind == Test::kNan ? absl::StrCat(" on ", finding.replica) : "");
+    absl::StrAppend(
+        &summary, "; ", TestName(finding.kind), " at ",
+        finding.place ? finding.place->name : "nothing",
+        finding.input.empty() ? "" : " from " + finding.input, " to ",
+        absl::StrJoin(finding.outputs, ","),
+        finding.kind == Test::kNan ? absl::StrCat(" on ", finding.difference.replica) : "");
+  }
+  for (const auto& [test, outputs] : result->left_out) {
+    absl::StrAppend(&summary, "; ", TestName(test), " without ", absl::StrJoin(outputs, ","));
   }
   return summary;
+}
+
+// In `body`, 3N stands for three times the padded size.
+std::string Checked(absl::string_view body, absl::string_view source = kRagged,
+                    absl::string_view outputs = R"("y")") {
+  ReadOptions read;
+  for (int size : {4, 6}) {
+    read.texts[absl::StrCat(size, ".hlo")] = absl::StrReplaceAll(
+        absl::StrCat(kPrelude, body, "}"), {{"[N]", absl::StrCat("[", size, "]")},
+                                            {"(N)", absl::StrCat("(", size, ")")},
+                                            {"[3N]", absl::StrCat("[", 3 * size, "]")}});
+  }
+  return Summary(CheckText(
+      absl::StrCat(R"({"replicas": 3, "program": {"hlo": ["4.hlo", "6.hlo"]}, "outputs": [)",
+                   outputs, R"(], "inputs": [{"name": "x", "shape": ["n"], )", source, "}]}"),
+      read));
 }
 
 TEST(Check, AMaskedSumIsClean) {
@@ -116,6 +131,50 @@ TEST(Check, AChangeInAnOutputsOwnPaddingIsNoFinding) {
   EXPECT_EQ(Checked("y = f32[N] negate(x)", kRagged, R"({"name": "y", "shape": ["n"]})"), "clean");
 }
 
+TEST(Check, PaddingThatNoShapeCutsOffIsFollowed) {
+  constexpr absl::string_view kGather = R"(y = f32[3N] all-gather(share), dimensions={0}
+      all = (f32[3N], f32[]) tuple(y, zero))";
+  EXPECT_EQ(Checked(absl::StrCat("share = f32[N] log(x) ", kGather), kSplit, R"("y", "z")"),
+            "clean; bound without y; split without y");
+  EXPECT_EQ(Checked(absl::StrCat(R"(sum = f32[] reduce(x, zero), dimensions={0}, to_apply=add
+                                    sums = f32[N] broadcast(sum), dimensions={}
+                                    share = f32[N] divide(x, sums) )",
+                                 kGather),
+                    kRagged, R"("y", "z")"),
+            "leak; values at sum from x to y; bound without y");
+}
+
+TEST(Check, NamedOpsMayGiveRowsWithoutAShape) {
+  const auto checked = [](absl::string_view op) {
+    return Summary(CheckText(absl::StrCat(
+        R"({"replicas": 1, "dims": {"t": {"per_row": true}}, "outputs": ["y"],
+            "inputs": [{"name": "x", "shape": [2, "t"], "value": [[1, 2, 3], [4]]}],
+            "program": [{"name": "y", "inputs": ["x"], "op": ")",
+        op, "\"}]}")));
+  };
+  EXPECT_EQ(checked("Log"), "clean");
+  EXPECT_EQ(checked("Softmax"), "leak; values at y from x to y");
+}
+
+TEST(Check, NamesTheInputThatLeaksAmongThoseThatAreMasked) {
+  std::string inputs;
+  std::string program = R"({"name": "t0", "op": "Sum", "inputs": ["mask"]})";
+  for (int i = 1; i <= 7; ++i) {
+    absl::SubstituteAndAppend(&inputs, R"(, {"name": "x$0", "shape": [2, "t"], "random": {}})", i);
+    absl::SubstituteAndAppend(&program, R"(,
+        {"name": "k$0", "op": "Select", "inputs": ["real", "x$0", 0]},
+        {"name": "s$0", "op": "Sum", "inputs": ["$2$0"]},
+        {"name": "t$0", "op": "Add", "inputs": ["t$1", "s$0"]})",
+                              i, i - 1, i == 5 ? "x" : "k");
+  }
+  EXPECT_EQ(Summary(CheckText(absl::Substitute(
+                R"({"replicas": 1, "dims": {"t": {"per_row": {"value": [3, 1]}}},
+                    "inputs": [{"name": "mask", "shape": [2, "t"], "fill": 1}$0], "outputs": ["t7"],
+                    "program": [{"name": "real", "op": "Greater", "inputs": ["mask", 0]}, $1]})",
+                inputs, program))),
+            "leak; values at s5 from x5 to t7");
+}
+
 TEST(Check, AMaskByMultiplicationIsFragile) {
   EXPECT_EQ(Checked(R"(mask = f32[N] convert(real)  product = f32[N] multiply(x, mask)
                        y = f32[] reduce(product, zero), dimensions={0}, to_apply=add)"),
@@ -156,6 +215,18 @@ TEST(Check, NamesWhereAndOnWhichReplicaNanIsMade) {
       "leak; nan at mean to y on 2");
 }
 
+TEST(Check, EachNanHasItsOwnReplica) {
+  EXPECT_EQ(Checked(R"(sum = f32[] reduce(kept, zero), dimensions={0}, to_apply=add
+                       mean = f32[] divide(sum, count)  root = f32[] sqrt(sum)
+                       y = (f32[], f32[]) all-reduce(mean, root), to_apply=add)",
+                    R"("per_replica": [[1, 2], [-3], []])", R"("a", "b")"),
+            "leak; nan at mean to a on 2; nan at root to b on 1");
+}
+
+TEST(Check, RefusesAToleranceThatHidesEverything) {
+  ExpectError(CheckText("{}", {}, {.tolerance = {.rtol = NAN}}), {"rtol"});
+}
+
 TEST(Check, TrustedPaddingIsLeftAlone) {
   EXPECT_EQ(Checked("y = f32[] reduce(x, zero), dimensions={0}, to_apply=add",
                     absl::StrCat(kRagged, R"(, "trust_padding": true)")),
@@ -169,7 +240,10 @@ TEST(Check, QuotesTheSourceLineAndSaysWhatItSkipped) {
   const absl::StatusOr<CheckResult> result = Check(*scenario, {}, {});
   ASSERT_TRUE(result.ok()) << result.status();
   ASSERT_EQ(result->findings.size(), 1);
-  EXPECT_EQ(SourceLine(result->findings[0], *scenario), "attention = jax.nn.softmax(scores)");
+  std::ostringstream text;
+  Terminal terminal(text, text, {});
+  PrintCheck(*result, *scenario, terminal);
+  EXPECT_THAT(text.str(), HasSubstr("| attention = jax.nn.softmax(scores)\n"));
   EXPECT_THAT(CheckJson(*result), HasSubstr("only one HLO file fits"));
 }
 

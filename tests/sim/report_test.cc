@@ -1,16 +1,12 @@
-#include <filesystem>
 #include <map>
-#include <sstream>
 
-#include "sim/cli/command_line.h"
-#include "sim/formats/atomic_file.h"
-#include "tests/support/status_matchers.h"
+#include "absl/strings/str_replace.h"
+#include "tests/sim/scratch_folder.h"
 
 namespace tpusim {
 namespace {
 
 using ::testing::HasSubstr;
-using ::testing::Not;
 
 constexpr absl::string_view kScenario = R"({
   "dims": {"n": {"sizes": [[3, 1], [7, 5], [2, 4]], "pad_to": {"buckets": [4, 8]}}},
@@ -19,26 +15,42 @@ constexpr absl::string_view kScenario = R"({
               {"name": "all", "op": "CrossReplicaSum", "inputs": ["<i>{{script}}"]}],
   "outputs": ["all"]})";
 
-class RunFilesTest : public ::testing::Test {
+// Its loop runs to the real size. A source and the names hold markup.
+constexpr absl::string_view kLoop = R"(
+more { s = (s32[], s32[], f32[8]) parameter(0)  i = s32[] get-tuple-element(s), index=0
+       n = s32[] get-tuple-element(s), index=1  ROOT go = pred[] compare(i, n), direction=LT }
+turn { s = (s32[], s32[], f32[8]) parameter(0)  i = s32[] get-tuple-element(s), index=0
+       n = s32[] get-tuple-element(s), index=1  v = f32[8] get-tuple-element(s), index=2
+       one = s32[] constant(1)  next = s32[] add(i, one)
+       turned = f32[8] reverse(v), dimensions={0},
+           metadata={source_file="</script><b>\033[2J.py" source_line=1}
+       ROOT t = (s32[], s32[], f32[8]) tuple(next, n, turned) }
+ENTRY main { x = f32[8] parameter(0)  n = s32[] parameter(1)  zero = s32[] constant(0)
+       s = (s32[], s32[], f32[8]) tuple(zero, n, x)
+       w = (s32[], s32[], f32[8]) while(s), condition=more, body=turn
+       ROOT y = f32[8] get-tuple-element(w), index=2 })";
+
+constexpr absl::string_view kLoopScenario = R"({
+  "inputs": [{"name": "<i>\u001b", "shape": ["<b>\u0007"], "per_replica": [[1], [1, 2, 3]]}],
+  "program": {"hlo": "loop.hlo"}, "outputs": [{"name": "<i>\r", "shape": ["<b>\u0007"]}]})";
+
+constexpr const char* kStoredTrace = TPUSIM_SOURCE_DIR "/tests/sim/data/trace_format_1.json";
+
+class RunFilesTest : public ScratchFolder {
  protected:
   void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
-    ASSERT_OK(WriteFile(Path("s.json"), kScenario));
+    ScratchFolder::SetUp();
+    Write("s.json", kScenario);
+    Write("loop.hlo", kLoop);
+    Write("loop.json", kLoopScenario);
   }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
-  std::string Path(const char* name) const { return folder_ + "/" + name; }
 
   // Returns both output streams.
-  static std::string Run(std::vector<std::string> arguments, int status = 0) {
-    std::ostringstream out;
-    Terminal terminal(out, out, {});
-    EXPECT_EQ(RunCommandLine(std::move(arguments), {}, terminal), status) << out.str();
-    return out.str();
+  static std::string Run(const std::vector<std::string>& arguments, int status = 0) {
+    const Ending ending = Tpusim(arguments);
+    EXPECT_EQ(ending.status, status) << ending.err;
+    return ending.out + ending.err;
   }
-
- private:
-  std::string folder_ = ::testing::TempDir() + "tpusim_XXXXXX";
 };
 
 TEST_F(RunFilesTest, ATraceInspectsLikeItsScenario) {
@@ -47,8 +59,38 @@ TEST_F(RunFilesTest, ATraceInspectsLikeItsScenario) {
   EXPECT_EQ(Run({"inspect", Path("t.json")}), Run({"inspect", Path("s.json")}));
   EXPECT_EQ(Run({"inspect", Path("t.json"), "--json"}), Run({"inspect", Path("s.json"), "--json"}));
 
-  ASSERT_OK(WriteFile(Path("other.json"), R"({"traceEvents": []})"));
+  Write("other.json", R"({"traceEvents": []})");
   EXPECT_THAT(Run({"inspect", Path("other.json")}, 2), HasSubstr("not written by"));
+}
+
+TEST_F(RunFilesTest, AStoredTraceStillOpens) {
+  EXPECT_EQ(absl::StrReplaceAll(Run({"inspect", kStoredTrace, "--json"}), {{" ", ""}}),
+            R"({"format":1,"tpu":"v5e-4","replicas":2,"precision":"default","steps":[)"
+            R"({"step":0,"padding_map":[[0,0,1]],"padded_shapes":{"x":[4,2]},)"
+            R"("real_sizes":[[3],[1]],"cache_hit":false,"waste":0.5},)"
+            R"({"step":1,"padding_map":[[0,0,1]],"padded_shapes":{"x":[8,2]},)"
+            R"("real_sizes":[[7],[0]],"cache_hit":false,"waste":0.5625}],)"
+            R"("compilations":2,"waste":0.5416666666666667})"
+            "\n");
+}
+
+TEST_F(RunFilesTest, ADamagedTraceIsRefused) {
+  for (const auto& [good, bad, cause] :
+       {std::tuple{"[[3], [1]]", "[[3]]", "each of 2 replicas"},
+        {"[[3], [1]]", "[[3], [5]]", "5 is above the padded size of 4"},
+        {"[[3], [1]]", "[[3], []]", "one size for each"},
+        {R"("waste": 0.5,)", R"("waste":"nan",)", "from 0 to 1"},
+        {R"("format": 1)", R"("format": 2)", "newer tpusim"},
+        {R"("cat": "padding")", R"("cat": "other")", "lost its 'pad' spans"}}) {
+    const std::string text = absl::StrReplaceAll(*ReadText(kStoredTrace), {{good, bad}});
+    ExpectRefusal(Tpusim({"inspect", Write("t.json", text)}), {"t.json", cause});
+  }
+}
+
+TEST_F(RunFilesTest, ATraceCountsALoopToARealSizeAsEstimateDoes) {
+  Run({"run", Path("loop.json"), "--trace", Path("t.json")});
+  EXPECT_THAT(Run({"estimate", Path("loop.json"), "--json"}), HasSubstr(R"("trips": 8)"));
+  EXPECT_THAT(Read("t.json"), HasSubstr(R"("trips": 8)"));
 }
 
 TEST_F(RunFilesTest, ATraceHasEachKindOfSpanInOrder) {
@@ -77,43 +119,71 @@ TEST_F(RunFilesTest, ATraceHasEachKindOfSpanInOrder) {
 }
 
 TEST_F(RunFilesTest, ALargePodIsSummarised) {
-  ASSERT_OK(WriteFile(Path("pod.json"), R"({"tpu": "v5p-8192", "outputs": ["x"],
-                                            "inputs": [{"name": "x", "value": 1}]})"));
+  Write("pod.json", R"({"tpu": "v5p-8192", "outputs": ["x"],
+                                            "inputs": [{"name": "x", "value": 1}]})");
   Run({"run", Path("pod.json"), "--trace", Path("t.json")});
-  EXPECT_THAT(*ReadText(Path("t.json")), HasSubstr("cores 31-4095"));
-  EXPECT_LT(ReadText(Path("t.json"))->size(), 50'000);
+  EXPECT_THAT(Read("t.json"), HasSubstr("cores 31-4095"));
+  EXPECT_LT(Read("t.json").size(), 50'000);
 }
 
 TEST_F(RunFilesTest, ReportsKeepNamesAsText) {
   for (const char* command : {"run", "check", "estimate"}) {
-    Run({command, Path("s.json"), "--report", Path("r.html")});
-    const std::string html = *ReadText(Path("r.html"));
-    SCOPED_TRACE(command);
-    EXPECT_THAT(html, HasSubstr("&lt;/script&gt;&lt;b&gt;\\x1b"));
-    EXPECT_THAT(html, HasSubstr("Chart.js v"));
-    for (const char* raw : {"<b>", "<i>", "\x1b", " src=", " href="}) {
-      EXPECT_THAT(html, Not(HasSubstr(raw)));
+    for (const std::string scenario : {"s.json", "loop.json"}) {
+      SCOPED_TRACE(command + (" " + scenario));
+      const Ending ending = Tpusim({command, Path(scenario), "--report", Path("r.html")});
+      EXPECT_EQ(ending.err, "");
+      EXPECT_EQ(ending.out.find_first_of("\x1b\a\r"), std::string::npos) << ending.out;
+      const std::string html = Read("r.html");
+      EXPECT_THAT(html, HasSubstr("&lt;/script&gt;&lt;b&gt;\\x1b"));
+      for (const char* raw : {"<b>", "<i>", "\x1b", "\a", " src=", " href="}) {
+        EXPECT_EQ(html.find(raw), std::string::npos) << raw;
+      }
+      EXPECT_EQ(html.find("</script>"), html.rfind("</script>"));
     }
   }
+}
+
+TEST_F(RunFilesTest, ATraceKeepsNamesAsText) {
+  Run({"run", Path("loop.json"), "--trace", Path("t.json")});
+  EXPECT_THAT(Read("t.json"), HasSubstr(R"("source": "</script><b>\u001b[2J.py:1")"));
+  const std::string shown = Run({"inspect", Path("t.json")});
+  EXPECT_THAT(shown, HasSubstr("<i>\\x1b"));
+  EXPECT_EQ(shown.find_first_of("\x1b\a"), std::string::npos);
 }
 
 TEST_F(RunFilesTest, AReportDrawsTheRealCells) {
   Run({"run", Path("s.json"), "--report", Path("r.html")});
   EXPECT_THAT(
-      *ReadText(Path("r.html")),
+      Read("r.html"),
       HasSubstr(
           R"(viewBox="0 0 4 1" preserveAspectRatio="none"><path class="real" d="M0 0h3v1H0z")"));
+  EXPECT_THAT(Read("r.html"), HasSubstr("Chart.js v"));
   Run({"buckets", Path("s.json"), "--count", "2", "--report", Path("r.html")});
-  EXPECT_THAT(*ReadText(Path("r.html")), HasSubstr("[4, 7]"));
+  EXPECT_THAT(Read("r.html"), HasSubstr("[4, 7]"));
 }
 
 TEST_F(RunFilesTest, AFailedRunLeavesTheOldFiles) {
-  ASSERT_OK(WriteFile(Path("old"), "kept"));
-  ASSERT_OK(WriteFile(Path("bad.json"), R"({"dims": {"n": {"sizes": [[2], [9]], "pad_to": 4}},
-    "inputs": [{"name": "x", "shape": ["n"], "fill": 1}], "outputs": ["x"]})"));
+  Write("old", "kept");
+  Write("bad.json", R"({"dims": {"n": {"sizes": [[2], [9]], "pad_to": 4}},
+    "inputs": [{"name": "x", "shape": ["n"], "fill": 1}], "outputs": ["x"]})");
   Run({"run", Path("bad.json"), "--trace", Path("old")}, 2);
   Run({"run", Path("bad.json"), "--report", Path("old")}, 2);
-  EXPECT_EQ(*ReadText(Path("old")), "kept");
+  EXPECT_EQ(Read("old"), "kept");
+}
+
+using HardwareFileTest = ScratchFolder;
+
+TEST_F(HardwareFileTest, ABadOneIsRefusedWithItsPlace) {
+  const std::string good = *ReadText(TPUSIM_SOURCE_DIR "/configs/v5e.json");
+  for (const auto& [was, is, cause] :
+       {std::tuple{"197e12", "0", "bf16_flops: expected a number from 1"},
+        {"mxu_size", "mxu_sise", "did you mean 'mxu_size'"},
+        {"[2, 4]", "[131072, 131072, 131072, 131072]", "more devices than the limit"},
+        {"[2, 4]}", "[2, 4], \"wraps\": [true]}", "one entry for each axis"},
+        {R"(: "v5e-8")", R"(: "big")", "no slice 'big'"}}) {
+    const std::string file = Write("chip.json", absl::StrReplaceAll(good, {{was, is}}));
+    ExpectRefusal(Tpusim({"estimate", "--shape", "f32[3]", "--tpu", file}), {"chip.json", cause});
+  }
 }
 
 }  // namespace

@@ -4,26 +4,21 @@
 #include <set>
 
 #include "sim/buckets/buckets.h"
-#include "sim/estimate/forecast.h"
 #include "sim/report/report.h"
+#include "sim/run/step_plan.h"
 
 namespace tpusim {
 
 // Gathers what a report shows of a scenario's steps, in memory that does not grow with them.
-class RunReport {
+class PaddingReport {
  public:
   // The scenario must outlive it.
-  explicit RunReport(const Scenario& scenario);
+  explicit PaddingReport(const Scenario& scenario);
 
   void Add(const StepPlan& plan);
 
-  // Adds the steps of a scenario that is not being run.
-  absl::Status AddPlannedSteps(const PodOptions& options);
-
   // The pictures of padding, the charts by step and the histograms.
-  void WritePadding(Report& report) const;
-
-  absl::StatusOr<Forecast> Predict() const { return forecaster_.Finish(); }
+  void Write(Report& report) const;
 
  private:
   struct Picture {
@@ -43,7 +38,6 @@ class RunReport {
   void WriteSteps(Report& report) const;
 
   const Scenario& scenario_;
-  Forecaster forecaster_;
   StepPlan::Elements elements_;
   int64_t compilations_ = 0;
   int64_t steps_a_point_;
@@ -51,5 +45,8 @@ class RunReport {
   std::vector<Picture> pictures_;        // Of the first step that wastes anything.
   std::map<int, Histogram> histograms_;  // By dimension.
 };
+
+// The same sections for a scenario that is only planned, not run.
+absl::Status AddPlannedPadding(const Scenario& scenario, const PodOptions& options, Report& report);
 
 }  // namespace tpusim

@@ -1,10 +1,11 @@
-#include "sim/report/run_report.h"
+#include "sim/report/padding_report.h"
 
 #include <bit>
 
 #include "ops/base/text.h"
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
+#include "sim/run/simulation.h"
 
 namespace tpusim {
 namespace {
@@ -38,23 +39,20 @@ CellPicture DrawInput(const StepPlan& plan, int64_t input) {
 }
 
 Ints RaggedDimensions(const StepPlan& plan, int64_t input) {
+  const std::vector<Axis>& axes = plan.scenario->inputs[input].axes;
   Ints dimensions;
-  for (const PaddingMapEntry& entry : plan.padding_map) {
-    if (entry.arg_index != input) continue;
-    dimensions.push_back(plan.scenario->inputs[input].axes[entry.shape_index].dimension);
+  for (int d = 0; d < std::ssize(axes); ++d) {
+    if (plan.padded[input].bounded(d)) dimensions.push_back(axes[d].dimension);
   }
   return dimensions;
 }
 
 }  // namespace
 
-RunReport::RunReport(const Scenario& scenario)
-    : scenario_(scenario),
-      forecaster_(scenario),
-      steps_a_point_(CeilDiv(scenario.steps, kMostPoints)) {}
+PaddingReport::PaddingReport(const Scenario& scenario)
+    : scenario_(scenario), steps_a_point_(CeilDiv(scenario.steps, kMostPoints)) {}
 
-void RunReport::Add(const StepPlan& plan) {
-  forecaster_.Add(plan);
+void PaddingReport::Add(const StepPlan& plan) {
   const StepPlan::Elements elements = plan.elements();
   elements_ += elements;
   compilations_ += plan.cache_hit ? 0 : 1;
@@ -76,7 +74,7 @@ void RunReport::Add(const StepPlan& plan) {
 }
 
 // Inputs with the same ragged dimensions would look alike, so only the first is drawn.
-void RunReport::DrawInputs(const StepPlan& plan) {
+void PaddingReport::DrawInputs(const StepPlan& plan) {
   std::set<Ints> drawn;
   for (int64_t i = 0; i < std::ssize(plan.padded) && pictures_.size() < kMostPictures; ++i) {
     const Shape& padded = plan.padded[i];
@@ -93,14 +91,7 @@ void RunReport::DrawInputs(const StepPlan& plan) {
   }
 }
 
-absl::Status RunReport::AddPlannedSteps(const PodOptions& options) {
-  return Simulation(scenario_, options).PlanAll([&](const StepPlan& plan) {
-    Add(plan);
-    return absl::OkStatus();
-  });
-}
-
-void RunReport::WriteSteps(Report& report) const {
+void PaddingReport::WriteSteps(Report& report) const {
   Chart::Series waste{"waste"};
   Chart::Series compilations{"compilations"};
   for (int64_t i = 0; i <= std::ssize(points_); ++i) {
@@ -122,7 +113,7 @@ void RunReport::WriteSteps(Report& report) const {
                    .series = {compilations}});
 }
 
-void RunReport::WritePadding(Report& report) const {
+void PaddingReport::Write(Report& report) const {
   report.AddFigures({{"Steps", absl::StrCat(scenario_.steps)},
                      {"Replicas", absl::StrCat(scenario_.replicas)},
                      {"Compilations", absl::StrCat(compilations_)},
@@ -143,6 +134,17 @@ void RunReport::WritePadding(Report& report) const {
     report.AddChart(
         LengthChart(lengths, Ints(histogram.padded_sizes.begin(), histogram.padded_sizes.end())));
   }
+}
+
+absl::Status AddPlannedPadding(const Scenario& scenario, const PodOptions& options,
+                               Report& report) {
+  PaddingReport padding(scenario);
+  RETURN_IF_ERROR(Simulation(scenario, options).PlanAll([&](const StepPlan& plan) {
+    padding.Add(plan);
+    return absl::OkStatus();
+  }));
+  padding.Write(report);
+  return absl::OkStatus();
 }
 
 }  // namespace tpusim
