@@ -81,6 +81,15 @@ def test_rows_from_other_replicas_are_not_cut_to_this_ones_size():
     assert [array.tolist() for array in result.on(1)] == [[[1, 2], [3, 0]], [1, 2]]
 
 
+def test_a_sum_by_position_is_not_cut_to_one_replicas_size():
+    def totals(x):
+        pooled = jax.lax.psum(x, "i")
+        return jax.nn.relu(pooled), x - pooled, jnp.full_like(x, jax.lax.psum(x.sum(), "i"))
+
+    result = tpusim.run(totals, PerReplica([[1], [2, 3, 4]]))
+    assert [array.tolist() for array in result.on(0)] == [[3, 3, 4], [-2], [10]]
+
+
 @pytest.mark.parametrize("key", [jax.random.key(3), jax.random.PRNGKey(3)])
 def test_keys_draw_what_jax_draws(key):
     def draw(key, unused):
@@ -199,13 +208,59 @@ def test_estimate_needs_only_shapes_for_ragged_data():
     assert len(cost.json["compilations"]) == 2
 
 
-def test_mistakes_are_named():
-    with pytest.raises(tpusim.Error, match="mode is a str"):
-        tpusim.run(lambda x, mode: x, 1.0, "train")
-    with pytest.raises(tpusim.Error, match="not a pytree like state"):
-        tpusim.run(lambda state: (state["a"], 1), {"a": 1.0}, carry=1)
-    with pytest.raises(tpusim.Error, match=r"y.*'rows' has size 2, but 3"):
-        tpusim.run(lambda x, y: x, Split(np.ones(3)), Split(np.ones(2)))
+def test_two_dimensions_of_one_size_are_told_apart():
+    rows, words = Dim(4), Dim(4, sizes=[3, 1])
+    result = tpusim.run(jnp.outer, Split([1, 2, 3, 4], rows), Mask(words))
+    assert [array.shape for array in result.outputs.arrays] == [(2, 3), (2, 1)]
+
+
+def test_an_axis_that_is_twice_a_dimension_is_not_taken_for_another():
+    def doubled(x, mask):
+        return jnp.tile(x, 2)
+
+    result = tpusim.run(doubled, Split([1, 2, 3, 4]), Mask(Dim(sizes=[8, 1])), replicas=2)
+    assert result.on(1).tolist() == [3, 4, 3, 4]
+    result = tpusim.run(doubled, Split([1, 2, 3, 4]), Mask(Dim(sizes=[4, 1])), replicas=2)
+    assert result.on(1).tolist() == [3, 4, 3, 4]
+
+
+def test_linear_algebra_and_debug_prints_run():
+    def noisy(x):
+        jax.debug.print("{}", x)
+        return x + 1
+
+    a, b = np.array([[3.0, 1], [1, 2]]), np.array([9.0, 8])
+    solved = tpusim.run(jnp.linalg.solve, a, b, precision="highest").outputs
+    np.testing.assert_allclose(solved, [2, 3], rtol=1e-6)
+    assert tpusim.run(noisy, 1).outputs == 2
+
+
+def test_check_names_the_outputs_that_dropout_keeps_from_a_test():
+    def step(x, mask, key):
+        kept = mask & jax.random.bernoulli(key, 0.5, x.shape)
+        return {"loss": jnp.where(kept, x, 0).sum(), "count": mask.sum()}
+
+    rows = Dim()
+    result = tpusim.check(step, Split(np.arange(5.0), rows), Mask(rows), jax.random.key(0))
+    assert (result.verdict, result.left_out["bound"]) == ("clean", ["out['loss']"])
+    assert "passed without 'out['loss']'" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((1.0, "train"), {}, "y is a str"),
+        (({"a": 1.0}, 1.0), {"carry": 1}, "not a pytree like x"),
+        ((1.0, 1.0), {"carry": -1}, "carry=-1"),
+        ((Split(np.ones(3)), Split(np.ones(2))), {}, r"y.*'rows' has size 2, but 3"),
+        ((Split([[1, 2], [3]]), 1.0), {}, "x is not rectangular"),
+        ((1.0, 1.0), {"collect": ("sum", "sum")}, "not a prefix"),
+        ((1.0, [1.0]), {"shapes": {"out": [Dim()]}}, "an argument's Dim"),
+    ],
+)
+def test_mistakes_are_named(arguments, options, message):
+    with pytest.raises(tpusim.Error, match=message):
+        tpusim.run(lambda x, y: jnp.asarray(y), *arguments, **options)
 
 
 def test_the_example_names_its_planted_leak(capsys):

@@ -59,8 +59,41 @@ def test_errors_are_exceptions():
         tpusim.run(echo(value=np.array([300]), dtype=np.uint8))
     with pytest.raises(tpusim.Error, match="complex64"):
         tpusim.run(echo(value=np.zeros(1, np.complex64)))
+    with pytest.raises(tpusim.Error, match=r"cannot hold \{1\}"):
+        tpusim.run(echo(value={1}))
     with pytest.raises(TypeError, match="unknown setting 'replica'"):
         tpusim.run(echo(value=1), replica=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "error", "message"),
+    [
+        (tpusim.estimate, {"steps": -1}, tpusim.Error, "steps is -1"),
+        (tpusim.estimate, {"precision": "high"}, tpusim.Error, "'high' is neither"),
+        (tpusim.run, {"max_memory": "4GiB"}, TypeError, "max_memory must be an int"),
+        (tpusim.run, {"threads": 2**40}, tpusim.Error, "at most 1024"),
+        (tpusim.run, {"carry": 1}, TypeError, "only a function takes carry"),
+        (tpusim.check, {"rtol": float("nan")}, tpusim.Error, "rtol and atol must be finite"),
+    ],
+)
+def test_bad_settings_are_named(command, options, error, message):
+    file = "static_hlo.hlo" if command is tpusim.estimate else "static_hlo.json"
+    with pytest.raises(error, match=message):
+        command(SCENARIOS / file, **options)
+
+
+def test_markers_refuse_what_is_not_a_dimension():
+    for make in (tpusim.SizeOf, tpusim.Mask, lambda rows: tpusim.Split([1], rows)):
+        with pytest.raises(TypeError, match=r"takes a Dim.*not 'n'"):
+            make("n")
+    with pytest.raises(TypeError, match="axis: Dim"):
+        tpusim.Ragged([[1]], tpusim.Dim())
+
+
+def test_a_saved_job_finds_its_hardware_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(SCENARIOS.parent / "configs")
+    saved = tpusim.run(echo(value=1), tpu="v4.json:v4-16").save(tmp_path)
+    assert tpusim.run(saved).replicas == 8
 
 
 def test_the_command_replays_a_saved_dict(tmp_path):
@@ -72,11 +105,12 @@ def test_the_command_replays_a_saved_dict(tmp_path):
     assert printed["steps"][0]["outputs"]["x"][0] == {"dtype": "s16", "shape": [2], "data": [1, 1]}
 
 
-def test_other_threads_run_and_ctrl_c_stops_a_run():
+@pytest.mark.parametrize("command", [tpusim.run, tpusim.check, tpusim.estimate])
+def test_other_threads_run_and_ctrl_c_stops_a_job(command):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        tpusim.run(echo(per_replica=[[1]] * 8), steps=100_000_000)
+        command(echo(per_replica=[[1], [1, 2]] * 4), steps=100_000_000)
 
 
 def test_names_stay_text_in_a_notebook():
@@ -107,6 +141,9 @@ def test_pad_takes_lists_and_never_cuts():
         tpusim.pad([[7, 8, 9]], 2)
     with pytest.raises(tpusim.Error, match="cannot hold"):
         tpusim.pad([[7]], pad_value=0.5)
+    assert tpusim.pad([[], np.ones((2, 3))]).sizes.tolist() == [[0, 3], [2, 3]]
+    with pytest.raises(tpusim.Error, match="above the limit"):
+        tpusim.pad([[1]] * 10_000, 2**31 - 1)
     with pytest.raises(tpusim.Error, match="rank"):
         tpusim.pad([[7], [[7]]])
 
@@ -115,5 +152,6 @@ def test_buckets():
     best = tpusim.buckets([3, 4, 4, 15, 16], count=2, multiple_of=4)
     assert best.pad_to == {"buckets": [4, 16]}
     assert best.waste == pytest.approx(1 - 42 / 44)
-    with pytest.raises(tpusim.Error, match="whole numbers"):
-        tpusim.buckets([1.5])
+    for lengths in ([1.5], [float("nan")], ["1"], [2**70], [[1]]):
+        with pytest.raises(tpusim.Error, match="whole numbers"):
+            tpusim.buckets(lengths)

@@ -8,21 +8,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import dense
-from ._inputs import Shapes
-from ._job import Job, Settings, StrPath
+from ._arrays import Array, dense
+from ._inputs import Carry, Shapes
+from ._job import Job, Settings, StrPath, whole_number
 from ._results import Buckets, Check, Estimate, Run
 
 Program: TypeAlias = Callable[..., Any] | StrPath | Mapping[str, Any]
-Carry: TypeAlias = int | Mapping[int, int]
 
 
-def _scenario_job(source: StrPath | Mapping[str, Any], settings: Settings, *unused: Any) -> Job:
-    if any(unused):
-        raise TypeError(
-            "arguments, carry, collect, shapes and axis_name go with a function, not a scenario"
-        )
-    return Job.of(source, settings)
+def _job(
+    program: Program,
+    arguments: Sequence[Any],
+    settings: Settings,
+    for_check: bool = False,
+    **options: Any,
+) -> Job:
+    if callable(program):
+        from ._function import function_job  # It imports JAX.
+
+        return function_job(program, arguments, settings, for_check=for_check, **options)
+    for name, value in {"arguments": arguments, **options}.items():
+        if value:
+            raise TypeError(f"only a function takes {name}; a scenario states its own")
+    return Job.of(program, settings)
 
 
 def run(
@@ -47,23 +55,8 @@ def run(
       axis_name: the collectives' axis. By default it is the one that the function uses.
       settings: `tpu`, `replicas`, `precision`, `steps`, `threads`, `max_memory`, `max_iterations`.
     """
-    rebuild: Callable[[dict[str, Any]], Any] = dict
-    if callable(program):
-        from ._function import FunctionJob
-
-        traced = FunctionJob(
-            program,
-            arguments,
-            settings,
-            axis_name=axis_name,
-            carry=carry,
-            collect=collect,
-            shapes=shapes,
-        )
-        job, rebuild = traced.job, traced.rebuild
-    else:
-        job = _scenario_job(program, settings, arguments, collect, shapes, carry, axis_name)
-    return Run(job, rebuild)
+    options = {"collect": collect, "shapes": shapes, "carry": carry, "axis_name": axis_name}
+    return Run(_job(program, arguments, settings, **options))
 
 
 def check(
@@ -79,48 +72,18 @@ def check(
     **settings: Unpack[Settings],
 ) -> Check:
     """Finds results that depend on padding. `select` names outputs; the rest is as in `run`."""
-    notes: dict[str, str] = {}
-    if callable(program):
-        from ._function import FunctionJob
-
-        traced = FunctionJob(
-            program,
-            arguments,
-            settings,
-            axis_name=axis_name,
-            carry=carry,
-            shapes=shapes,
-            for_check=True,
-        )
-        job, notes = traced.job, traced.notes
-    else:
-        job = _scenario_job(program, settings, arguments, shapes, carry, axis_name)
+    job = _job(
+        program,
+        arguments,
+        settings,
+        for_check=True,
+        shapes=shapes,
+        carry=carry,
+        axis_name=axis_name,
+    )
     names = [select] if isinstance(select, str) else list(select)
     rendered, avoidable = _native.check(job.read(), job.native_settings(), rtol, atol, names)
-    return Check(rendered, job, avoidable, notes)
-
-
-def _estimate_job(
-    function: Callable[..., Any],
-    arguments: Sequence[Any],
-    settings: Settings,
-    carry: Carry,
-    axis_name: str | None,
-) -> Job:
-    from ._function import FunctionJob
-    from ._lowering import lower_device, unbound_axis
-    from ._signature import has_markers
-
-    if not (has_markers(arguments) or carry or axis_name):
-        try:
-            text = lower_device(function, arguments)
-            return Job(
-                settings, getattr(function, "__name__", "function"), texts={"step.hlo": text}
-            )
-        except NameError as error:
-            if not (axis_name := unbound_axis(error)):
-                raise
-    return FunctionJob(function, arguments, settings, axis_name=axis_name, carry=carry).job
+    return Check(rendered, job, avoidable)
 
 
 def estimate(
@@ -137,9 +100,11 @@ def estimate(
     over a `jax.sharding.AbstractMesh`.
     """
     if callable(program):
-        job = _estimate_job(program, arguments, settings, carry, axis_name)
+        from ._function import estimate_job  # It imports JAX.
+
+        job = estimate_job(program, arguments, settings, carry, axis_name)
     else:
-        job = _scenario_job(program, settings, arguments, carry, axis_name)
+        job = _job(program, arguments, settings, carry=carry, axis_name=axis_name)
     if job.scenario is None and not job.path.lower().endswith(".json"):
         text = next(iter(job.texts.values()), None)
         return Estimate(_native.estimate_hlo(job.path, text, job.native_settings()), job)
@@ -163,13 +128,25 @@ def buckets(
     """
     if cost not in ("linear", "quadratic"):
         raise _native.Error(f"the cost {cost!r} is neither 'linear' nor 'quadratic'")
-    source: Any
+    options = (
+        whole_number("count", count),
+        whole_number("multiple_of", multiple_of),
+        None if max is None else whole_number("max", max),
+        None if batch is None else whole_number("batch", batch),
+        cost == "quadratic",
+    )
+    return Buckets(_native.buckets(_lengths(lengths, column), column, *options, _native.Settings()))
+
+
+def _lengths(lengths: ArrayLike | StrPath, column: str) -> str | Array:
     if isinstance(lengths, str | os.PathLike):
-        source = os.fspath(lengths)
-    else:
-        given = np.asarray(lengths)
-        source = dense(given.astype(np.int64))
-        if given.ndim != 1 or not np.array_equal(given, source):
-            raise _native.Error("the lengths must be a vector of whole numbers")
-    options = (count, multiple_of, max, batch, cost == "quadratic")
-    return Buckets(_native.buckets(source, column, *options, _native.Settings()))
+        return os.fspath(lengths)
+    if column:
+        raise _native.Error("only a file has columns")
+    given = np.asarray(lengths)
+    if given.ndim == 1 and given.dtype.kind in "iuf":
+        with np.errstate(invalid="ignore"):
+            whole = given.astype(np.int64, copy=False)
+        if np.array_equal(given, whole):
+            return dense(whole)
+    raise _native.Error("the lengths must be a vector of whole numbers")

@@ -1,27 +1,57 @@
 """From a JAX function and its arguments to a scenario."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 from jax.sharding import AbstractMesh
 
 from . import _native
-from ._inputs import Dim, Shapes
+from ._inputs import Carry, Dim, Shapes
 from ._job import Job, Settings
-from ._lowering import hlo_text, trace_replica, unbound_axis
-from ._signature import Signature, is_per_row, leaf_names, structure
-
-Bounds: TypeAlias = dict[Dim, int]
+from ._lowering import hlo_text, lower_device, unbound_axis
+from ._pooling import Scope, scopes
+from ._signature import Signature, has_markers, is_per_row, leaf_names, structure
+from ._traces import Bounds, Traces
 
 _UNUSED_AXIS = "tpusim_replicas"
 
 
-def _stride(dim: Dim, bound: int, rank: int) -> int:
-    """A change of bound that the dimension's policy might make. `rank` tells dimensions apart."""
-    if isinstance(dim.pad_to, Mapping) and isinstance(step := dim.pad_to.get("multiple_of"), int):
-        return step * (rank + 1)
-    return rank + 1 if dim.pad_to in (None, "max") else bound
+def function_job(
+    function: Callable[..., Any], arguments: Sequence[Any], settings: Settings, **options: Any
+) -> Job:
+    """`options` are those of _JobBuilder."""
+    return _JobBuilder(function, arguments, settings, **options).job
+
+
+def estimate_job(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    settings: Settings,
+    carry: Carry,
+    axis_name: str | None,
+) -> Job:
+    """A function that needs no padder and no replicas keeps its own shardings and donations."""
+    if not (has_markers(arguments) or carry or axis_name):
+        try:
+            texts = {"step.hlo": lower_device(function, arguments)}
+            return Job(settings, _name_of(function), texts=texts)
+        except NameError as error:
+            if not (axis_name := unbound_axis(error)):
+                raise
+    return function_job(function, arguments, settings, axis_name=axis_name, carry=carry)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "function")
+
+
+def _carry_map(carry: Carry) -> Mapping[int, int]:
+    if isinstance(carry, Mapping):
+        return carry
+    if not hasattr(carry, "__index__") or carry < 0:
+        raise _native.Error(f"carry={carry!r} is neither a count of results nor a mapping")
+    return {i: i for i in range(carry)}
 
 
 def _modes(collect: Any, results: Any) -> list[str | None]:
@@ -29,16 +59,21 @@ def _modes(collect: Any, results: Any) -> list[str | None]:
     if type(collect) in (tuple, list) and type(results) in (tuple, list):
         collect = type(results)(collect)
     modes: list[str | None] = []
-    jax.tree.map(
-        lambda mode, part: modes.extend([mode] * len(jax.tree.leaves(part))),
-        collect,
-        results,
-        is_leaf=lambda mode: mode is None,
-    )
+    try:
+        jax.tree.map(
+            lambda mode, part: modes.extend([mode] * len(jax.tree.leaves(part))),
+            collect,
+            results,
+            is_leaf=lambda mode: mode is None,
+        )
+    except ValueError as error:
+        raise _native.Error(
+            f"collect={collect!r} is not a prefix of the results, {structure(results)}"
+        ) from error
     return modes
 
 
-class FunctionJob:
+class _JobBuilder:
     """Lowers the function for each set of padded shapes that its data needs."""
 
     def __init__(
@@ -48,49 +83,40 @@ class FunctionJob:
         settings: Settings,
         *,
         axis_name: str | None,
-        carry: int | Mapping[int, int],
+        carry: Carry,
         collect: Any = None,
         shapes: Shapes | None = None,
         for_check: bool = False,
     ) -> None:
-        self.job = Job(settings, getattr(function, "__name__", "function"))
+        self.job = Job(settings, _name_of(function))
         self._function = function
+        self._carry = _carry_map(carry)
         self._signature = Signature(function, arguments, self.job)
         self._scenario = self._signature.to_scenario()
-        self._failures: dict[Dim, Exception] = {}
         try:
             all_bounds = self._trace_all(axis_name, for_check)
         except NameError as error:
             if axis_name or not (axis_name := unbound_axis(error)):
                 raise
             all_bounds = self._trace_all(axis_name, for_check)
-
-        largest = {dim: max(bounds[dim] for bounds in all_bounds) for dim in self._signature.dims}
         base = max(all_bounds, key=lambda bounds: sum(bounds.values()))
-        self._failures.clear()
-        larger = self._vary(largest, largest, +1)
-        self.notes = self._describe_failures()
-        if for_check and larger != largest:
-            all_bounds.append(larger)
-        probe = self._vary(larger, list(self._failures), -1)
+        if for_check:
+            all_bounds += self._second_bound(all_bounds)
 
-        results = self._trace(base).out_info
-        self._tree = structure(results)
-        self._carry = carry if isinstance(carry, Mapping) else {i: i for i in range(carry)}
+        results = self._traces.at(base).out_info
         self._parts = self._top_level(results)
-        self._names = [name for names in self._result_names() for name in names]
+        names = [name for part in self._result_names() for name in part]
+        tree = structure(results)
+        self.job.rebuild = lambda outputs: tree.unflatten(outputs[name] for name in names)
         self.job.texts = {
-            f"step{i}.hlo": hlo_text(self._trace(b)) for i, b in enumerate(all_bounds)
+            f"step{i}.hlo": hlo_text(self._traces.at(bounds)) for i, bounds in enumerate(all_bounds)
         }
         self.job.scenario = self._scenario | {
-            "replicas": self._mesh.size,
+            "replicas": self._traces.mesh.size,
             "program": {"hlo": list(self.job.texts)},
-            "outputs": list(self._outputs(base, probe, collect, shapes or {})),
+            "outputs": list(self._outputs(names, base, collect, shapes or {})),
             "carry": dict(self._carried()),
         }
-
-    def rebuild(self, outputs: dict[str, Any]) -> Any:
-        return self._tree.unflatten(outputs[name] for name in self._names)
 
     def _trace_all(self, axis_name: str | None, for_check: bool) -> list[Bounds]:
         """Asks the padder for the bounds of each compilation, and traces the function at each."""
@@ -99,58 +125,32 @@ class FunctionJob:
         if not stated and not axis_name:
             self.job.scenario["replicas"] = 1
         scenario = self.job.read()
-        self._mesh = AbstractMesh((scenario.replicas,), (axis_name or _UNUSED_AXIS,))
-        self._traced: dict[tuple[int, ...], Any] = {}
+        mesh = AbstractMesh((scenario.replicas,), (axis_name or _UNUSED_AXIS,))
+        self._traces = Traces(self._function, self._signature, mesh)
         needed = [
-            {
-                axis: size
-                for leaf, shape in zip(self._signature.leaves, shapes, strict=True)
-                for axis, size in zip(leaf.shape, shape, strict=True)
-                if isinstance(axis, Dim)
-            }
+            self._signature.bounds_in(shapes)
             for shapes in _native.padded_shapes(scenario, self.job.native_settings())
         ]
         free = {d: max(b[d] for b in needed) for d in self._signature.dims if d.pad_to is None}
         if for_check:  # Then even the fullest replica has padding to test.
-            roomy = self._vary(needed[0] | free, free, +1)
+            roomy, _ = self._traces.enlarged(needed[0] | free, list(free))
             free = {dim: roomy[dim] for dim in free}
         distinct = {tuple((bounds | free).values()): bounds | free for bounds in needed}
         for bounds in distinct.values():
-            self._trace(bounds)
+            self._traces.at(bounds)
         return list(distinct.values())
 
-    def _trace(self, bounds: Bounds) -> Any:
-        key = tuple(bounds[dim] for dim in self._signature.dims)
-        if key not in self._traced:
-            self._traced[key] = trace_replica(self._function, self._signature, bounds, self._mesh)
-        return self._traced[key]
-
-    def _vary(self, bounds: Bounds, dims: Collection[Dim], direction: int) -> Bounds:
-        """Other bounds for as many of `dims` as the function accepts: it may have fixed sizes."""
-        for group in [dims, *([dim] for dim in dims)]:
-            trial = dict(bounds)
-            for dim in group:
-                change = _stride(dim, bounds[dim], self._signature.dims.index(dim))
-                trial[dim] = bounds[dim] + change if direction > 0 else max(bounds[dim] // 2, 1)
-            try:
-                self._trace(trial)
-            except NameError:
-                raise
-            except Exception as error:
-                self._failures |= dict.fromkeys([] if group is dims else group, error)
-                continue
-            bounds = trial
-            if group is dims:
-                break
-        return bounds
-
-    def _describe_failures(self) -> dict[str, str]:
-        reasons = [
-            f"the function takes no larger {self._signature.dim_names[dim]!r} "
-            f"({type(error).__name__}: {str(error).partition(chr(10))[0]})"
-            for dim, error in self._failures.items()
-        ]
-        return {"bound": "; ".join(reasons)} if reasons else {}
+    def _second_bound(self, all_bounds: list[Bounds]) -> list[Bounds]:
+        """For the test 'bound': one that holds every step and is larger, if there is any."""
+        largest = {dim: max(bounds[dim] for bounds in all_bounds) for dim in self._signature.dims}
+        larger, refused = self._traces.enlarged(largest, self._signature.dims)
+        if refused:
+            self.job.notes["bound"] = "; ".join(
+                f"the function takes no larger {self._signature.dim_names[dim]!r} "
+                f"({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+                for dim, error in refused.items()
+            )
+        return [larger] if larger != largest else []
 
     def _top_level(self, results: Any) -> list[Any]:
         """The results that positions count: the items of a plain tuple, or else the whole."""
@@ -194,46 +194,44 @@ class FunctionJob:
             yield from zip(leaf_names(name, value), result_names[result], strict=True)
 
     def _outputs(
-        self, base: Bounds, probe: Bounds, collect: Any, shapes: Shapes
+        self, names: list[str], base: Bounds, collect: Any, shapes: Shapes
     ) -> Iterator[dict[str, Any]]:
-        results = self._trace(base).out_info
-        if unknown := sorted(shapes.keys() - set(self._names)):
-            raise _native.Error(
-                f"shapes: no result is called {unknown[0]!r}; see {self._names[:8]}"
-            )
-        gathers = any("all-gather(" in text for text in self.job.texts.values())
-        pairs = zip(
-            jax.tree.leaves(results), jax.tree.leaves(self._trace(probe).out_info), strict=True
-        )
-        for name, mode, (first, second) in zip(
-            self._names, _modes(collect, results), pairs, strict=True
-        ):
-            output: dict[str, Any] = {"name": name}
-            dims = self._ragged_axes(first.shape, second.shape, base, probe, mode)
-            if gathers and first.shape[:1] == (self._mesh.size,) and dims[0] is None:
-                dims = []  # It holds other replicas' rows, which this one's sizes do not describe.
-            dims = list(shapes.get(name, dims) or ())
-            if any(dims):
-                output["shape"] = [self._signature.dim_names[dim] if dim else None for dim in dims]
-            yield output | ({"collect": mode} if mode else {})
+        if unknown := sorted(shapes.keys() - set(names)):
+            raise _native.Error(f"shapes: no result is called {unknown[0]!r}; see {names[:8]}")
+        modes = _modes(collect, self._traces.at(base).out_info)
+        for name, mode, dims in zip(names, modes, self._ragged_axes(base, modes), strict=True):
+            yield self._output(name, shapes.get(name, dims) or (), mode)
 
-    def _ragged_axes(
-        self,
-        first: Sequence[int],
-        second: Sequence[int],
-        base: Bounds,
-        probe: Bounds,
-        mode: str | None,
-    ) -> list[Dim | None]:
+    def _ragged_axes(self, base: Bounds, modes: list[str | None]) -> Iterator[list[Dim | None]]:
         """An axis of a result has a dimension if it follows that one's bound in two traces."""
+        probe = self._traces.probe(base)
         varied = {(base[dim], probe[dim]): dim for dim in base if base[dim] != probe[dim]}
-        dims = [varied.get(sizes) for sizes in zip(first, second, strict=False)]
-        if not dims:
-            return []
         rows = self._signature.rows
-        rows_are_fixed = first[0] == base.get(rows) == probe.get(rows)
-        if mode == "concat" and dims[0] is None and rows_are_fixed:
-            dims[0] = rows
-        if dims[0] is rows or is_per_row(dims[0]):
-            return dims
-        return [None if is_per_row(dim) else dim for dim in dims]
+        fixed_rows = base.get(rows) if base.get(rows) == probe.get(rows) else None
+        gathers = any("all-gather(" in text for text in self.job.texts.values())
+        results = [jax.tree.leaves(self._traces.at(bounds).out_info) for bounds in (base, probe)]
+        for mode, scope, first, second in zip(modes, self._scopes(probe), *results, strict=True):
+            dims = [varied.get(sizes) for sizes in zip(first.shape, second.shape, strict=False)]
+            if dims and dims[0] is None and mode == "concat" and first.shape[0] == fixed_rows:
+                dims[0] = rows
+            is_gathered = gathers and first.shape[:1] == (self._traces.mesh.size,) and not dims[0]
+            if not dims or is_gathered or scope is Scope.POOLED:
+                yield []  # Other replicas' rows have their own sizes.
+            elif dims[0] is rows or is_per_row(dims[0]):
+                yield dims
+            else:
+                yield [None if is_per_row(dim) else dim for dim in dims]
+
+    def _scopes(self, bounds: Bounds) -> list[Scope]:
+        leaves = self._signature.leaves
+        arguments = [Scope.SHARED if "value" in leaf.source else Scope.OWN for leaf in leaves]
+        return scopes(self._traces.at(bounds).jaxpr, arguments, set(bounds.values()))
+
+    def _output(self, name: str, dims: Sequence[Dim | None], mode: str | None) -> dict[str, Any]:
+        dim_names = self._signature.dim_names
+        if any(dim is not None and dim not in dim_names for dim in dims):
+            raise _native.Error(f"shapes: each axis of {name!r} takes None or an argument's Dim")
+        output: dict[str, Any] = {"name": name}
+        if any(dims):
+            output["shape"] = [dim_names[dim] if dim else None for dim in dims]
+        return output | ({"collect": mode} if mode else {})

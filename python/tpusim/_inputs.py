@@ -5,6 +5,7 @@ They may stand anywhere in a function's arguments. An unmarked array is the same
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
@@ -33,8 +34,20 @@ Shapes: TypeAlias = Mapping[str, Sequence[Dim | None] | None]
 """By a result's name: the dimension that cuts each axis, or None for no cut at all."""
 
 
+Carry: TypeAlias = int | Mapping[int, int]
+"""How many leading results are the next step's leading arguments, or the result by argument."""
+
+
 class Marker:
     """The base of all markers."""
+
+    def _expect(self, is_right: bool, what: str, given: Any) -> None:
+        if not is_right:
+            raise TypeError(f"{type(self).__name__} takes {what}, not {given!r}")
+
+    def _expect_dims(self, dims: Any) -> None:
+        is_right = isinstance(dims, Mapping) and all(isinstance(d, Dim) for d in dims.values())
+        self._expect(is_right, "its ragged axes as {axis: Dim}", dims)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +67,9 @@ class Split(Data):
     data: Any
     rows: Dim | None = None
 
+    def __post_init__(self) -> None:
+        self._expect(isinstance(self.rows, Dim | None), "a Dim as its rows", self.rows)
+
 
 @dataclass(frozen=True, eq=False)
 class Ragged(Data):
@@ -61,6 +77,9 @@ class Ragged(Data):
 
     data: Any
     dims: Mapping[int, Dim]
+
+    def __post_init__(self) -> None:
+        self._expect_dims(self.dims)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +89,9 @@ class PerReplica(Data):
     arrays: Sequence[Any]
     dims: Mapping[int, Dim] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        self._expect_dims(self.dims)
+
 
 @dataclass(frozen=True, eq=False)
 class PerStep(Data):
@@ -78,11 +100,16 @@ class PerStep(Data):
     entries: Sequence[Any]
     dims: Mapping[int, Dim] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        self._expect_dims(self.dims)
+
 
 class Mask(Marker):
     """1 in the real part of a shape and 0 in its padding. `Mask(words)` has the rows in front."""
 
     def __init__(self, *shape: Dim | int, dtype: DTypeLike = bool) -> None:
+        for axis in shape:
+            self._expect(isinstance(axis, Dim | Integral), "a Dim or an int for each axis", axis)
         self.shape = shape
         self.dtype = dtype
 
@@ -92,6 +119,9 @@ class SizeOf(Marker):
     """The real size as an int32 scalar, or for a per-row dimension the vector of lengths."""
 
     dim: Dim
+
+    def __post_init__(self) -> None:
+        self._expect(isinstance(self.dim, Dim), "a Dim", self.dim)
 
 
 @dataclass(frozen=True, eq=False)

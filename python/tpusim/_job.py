@@ -3,10 +3,10 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -33,7 +33,36 @@ class Settings(TypedDict, total=False):
 
 def plain(value: Any) -> Any:
     """What `json` can write in place of an array, a NumPy scalar or another mapping."""
-    return dict(value) if isinstance(value, Mapping) else np.asarray(value).tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if np.asarray(value).dtype.kind in "OSMmc":
+        raise _native.Error(f"a scenario cannot hold {value!r}")
+    return np.asarray(value).tolist()
+
+
+def _is_path(key: str, value: Any) -> bool:
+    return isinstance(value, str) and (key in _PATH_KEYS or (key == "tpu" and ".json" in value))
+
+
+def whole_number(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {value!r}")
+    if not 1 <= value < 2**63:
+        raise _native.Error(f"{name} is {value}, but must be at least 1 and below 2**63")
+    return int(value)
+
+
+def _setting(name: str, value: Any) -> int | str:
+    known = Settings.__annotations__
+    if name not in known:
+        raise TypeError(f"unknown setting {name!r}; there are {', '.join(known)}")
+    if known[name] is int:
+        return whole_number(name, value)
+    if name == "precision" and value not in ("default", "highest"):
+        raise _native.Error(f"the precision {value!r} is neither 'default' nor 'highest'")
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a str, not {value!r}")
+    return str(os.fspath(value))
 
 
 @dataclass
@@ -44,17 +73,22 @@ class Job:
     """None if it is the file at `path`."""
     arrays: dict[str, Array] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
+    rebuild: Callable[[dict[str, Any]], Any] = dict
+    """From the outputs by name to what the program returns."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """By a test of `check`: why it could not be set up in full."""
 
     def __post_init__(self) -> None:
-        known = Settings.__annotations__
-        if unknown := sorted(self.settings.keys() - known.keys()):
-            raise TypeError(f"unknown setting {unknown[0]!r}; there are {', '.join(known)}")
+        given = {k: _setting(k, value) for k, value in self.settings.items() if value is not None}
+        self.settings = cast(Settings, given)
 
     @staticmethod
     def of(source: StrPath | Mapping[str, Any], settings: Settings) -> "Job":
         """A file, or a scenario as a dict, in which arrays may stand for tensors."""
-        if not isinstance(source, Mapping):
+        if isinstance(source, str | os.PathLike):
             return Job(settings, os.fspath(source))
+        if not isinstance(source, Mapping):
+            raise TypeError(f"expected a function, a path or a dict, not {type(source).__name__}")
         job = Job(settings)
         job.scenario = job.encode(source)
         return job
@@ -72,7 +106,7 @@ class Job:
             return [self.encode(item, "value") for item in value]
         if isinstance(value, list | tuple | range):
             return [self.encode(item, key if key in _PATH_KEYS else "") for item in value]
-        if isinstance(value, os.PathLike) or (isinstance(value, str) and key in _PATH_KEYS):
+        if isinstance(value, os.PathLike) or _is_path(key, value):
             return os.path.abspath(value)
         if key == "dtype" and not isinstance(value, str):
             return np.dtype(value).name
@@ -101,9 +135,8 @@ class Job:
         texts = dict(self.texts)
         if self.scenario is not None:
             overrides = {key: value for key, value in self.settings.items() if key in _OVERRIDES}
-            texts["scenario.json"] = (
-                json.dumps(self.scenario | overrides, indent=2, default=plain) + "\n"
-            )
+            scenario = self.scenario | self.encode(overrides)
+            texts["scenario.json"] = json.dumps(scenario, indent=2, default=plain) + "\n"
         for name, text in texts.items():
             _native.write_text(str(root / name), text)
         return root / list(texts)[-1]

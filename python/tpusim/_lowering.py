@@ -36,7 +36,15 @@ def _trace(jitted: Any, arguments: Sequence[Any]) -> Any:
 
 
 def _lower(traced: Any) -> Any:
-    return traced.lower(lowering_platforms=("cpu",))
+    """As a TPU would get it: for the CPU, linear algebra becomes calls into LAPACK."""
+    try:
+        return traced.lower(lowering_platforms=("tpu",))
+    except ValueError:  # A callback, such as jax.debug.print, needs a backend that is here.
+        return traced.lower(lowering_platforms=("cpu",))
+
+
+def _text(lowered: Any) -> str:
+    return str(lowered.as_text(dialect="hlo", debug_info=True))
 
 
 def unbound_axis(error: NameError) -> str | None:
@@ -46,7 +54,7 @@ def unbound_axis(error: NameError) -> str | None:
 
 
 def hlo_text(traced: Any) -> str:
-    return str(_lower(traced).as_text(dialect="hlo", debug_info=True))
+    return _text(_lower(traced))
 
 
 def trace_replica(
@@ -74,9 +82,12 @@ def lower_device(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
     traced = _trace(function if hasattr(function, "trace") else jax.jit(function), arguments)
     lowered = _lower(traced)
     devices = lowered.compiler_ir().operation.attributes["mhlo.num_partitions"].value
-    if devices == 1:
-        return hlo_text(traced)
-    # The CPU's finished program has lost bf16 and remat, which the partitioner's dump keeps.
+    return _text(lowered) if devices == 1 else _partitioned(traced, devices)
+
+
+def _partitioned(traced: Any, devices: int) -> str:
+    """The CPU's finished program has lost bf16 and remat, which the partitioner's dump keeps."""
+    lowered = traced.lower(lowering_platforms=("cpu",))
     with tempfile.TemporaryDirectory() as folder:
         flags: dict[str, Any] = {
             "xla_dump_to": folder,

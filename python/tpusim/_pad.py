@@ -34,11 +34,17 @@ def pad(
     parts = [dense(array) for array in arrays]
     if not parts:
         raise _native.Error("there are no arrays to pad")
+    # An empty list has no type or rank of its own.
     dtypes = {part.dtype for part in parts}
-    if len(dtypes) > 1:  # An empty list has no type of its own.
+    if len(dtypes) > 1:
         dtype = np.result_type(*([part.dtype for part in parts if part.size] or dtypes))
         parts = [part.astype(dtype, copy=False) for part in parts]
-    rank, dtype = parts[0].ndim, parts[0].dtype
+    model = max(parts, key=lambda part: part.ndim)
+    rank, dtype = model.ndim, model.dtype
+    if rank > 1:
+        parts = [
+            part.reshape(0, *model.shape[1:]) if part.shape == (0,) else part for part in parts
+        ]
     policies = {}
     for index, policy in {axis: pad_to, **(others or {})}.items():
         if not -rank <= index < rank:

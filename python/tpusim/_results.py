@@ -52,7 +52,7 @@ class Run(Result, Replayable):
     agree, and otherwise a PerReplica.
     """
 
-    def __init__(self, job: Job, rebuild: Callable[[dict[str, Any]], Any]) -> None:
+    def __init__(self, job: Job) -> None:
         scenario, settings = job.read(), job.native_settings()
         ran = _native.run(scenario, settings)
         super().__init__(ran["text"], lambda: _native.padding_page(scenario, settings))
@@ -60,19 +60,19 @@ class Run(Result, Replayable):
         self.compilations = ran["compilations"]
         self.waste = ran["waste"]
         self._job = job
-        self._rebuild = rebuild
         self._last: dict[str, list[Array]] = {
             name: [from_native(lent) for lent in tensors]
             for name, tensors in ran["outputs"].items()
         }
         last = {name: a[0] if len(a) == 1 else PerReplica(a) for name, a in self._last.items()}
         collected = {name: from_native(lent) for name, lent in ran["collected"].items()}
-        self.outputs = rebuild(last | collected)
+        self.outputs = job.rebuild(last | collected)
 
     def on(self, replica: int) -> Any:
         """One replica's outputs in the last step."""
-        index = range(self.replicas)[replica]
-        return self._rebuild({name: a[index % len(a)] for name, a in self._last.items()})
+        if not -self.replicas <= replica < self.replicas:
+            raise IndexError(f"there is no replica {replica} among {self.replicas}")
+        return self._job.rebuild({name: a[replica % len(a)] for name, a in self._last.items()})
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,15 @@ class Finding:
 
 
 class Check(Analysis, Replayable):
-    def __init__(
-        self, rendered: _native.Rendered, job: Job, avoidable: list[str], notes: Mapping[str, str]
-    ) -> None:
+    def __init__(self, rendered: _native.Rendered, job: Job, avoidable: list[str]) -> None:
         super().__init__(rendered)
         self._job = job
         self.verdict: Literal["clean", "fragile", "leak"] = self.json["verdict"]
-        self.skipped: dict[str, str] = self.json["skipped"] | dict(notes)
+        self.skipped: dict[str, str] = self.json["skipped"] | job.notes
+        self.left_out: dict[str, list[str]] = self.json["left_out"]
         self.findings = [Finding.from_json(entry) for entry in self.json["findings"]]
-        self._avoidable = [*avoidable, *notes]
-        self._text += "".join(f"\n{test}: {note}" for test, note in notes.items())
+        self._avoidable = [*avoidable, *job.notes]
+        self._text += "".join(f"\n{test}: {note}" for test, note in job.notes.items())
 
     def assert_clean(self, *, strict: bool = False, allow_skipped: Collection[str] = ()) -> None:
         """Fails on a leak, and on a test that could have run and did not.

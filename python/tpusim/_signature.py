@@ -1,7 +1,8 @@
 """From a function's arguments to a scenario's `dims` and `inputs`."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,7 +58,13 @@ def _spread(leaf: Any) -> Any:
 def _as_array(value: Any, name: str) -> Any:
     if isinstance(value, jax.Array | jax.ShapeDtypeStruct):
         return value
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise Error(
+            f"{name} is not rectangular; tpusim.pad makes an array of rows of different lengths, "
+            "and gives the lengths for Dim(per_row=...)"
+        ) from error
     if array.dtype.kind in "OSUMm":
         raise Error(
             f"{name} is a {type(value).__name__}, not an array of numbers; "
@@ -95,9 +102,8 @@ class Signature:
         self.leaves = [self._leaf(*pair) for pair in zip(names, values, strict=True)]
         used = [axis for leaf in self.leaves for axis in leaf.shape if isinstance(axis, Dim)]
         self.dims = list(dict.fromkeys(used))
-        self.dim_names: dict[Dim, str] = {}
-        for dim in [*self.dims, *(value.dim for value in values if isinstance(value, SizeOf))]:
-            self._name(dim)
+        sized = [value.dim for value in values if isinstance(value, SizeOf)]
+        self.dim_names = self._name_all(dict.fromkeys(self.dims + sized))
 
     def to_scenario(self) -> dict[str, Any]:
         batches = {dim.batch for dim in self.dim_names if dim.batch is not None}
@@ -116,6 +122,15 @@ class Signature:
             for leaf in self.leaves
         ]
 
+    def bounds_in(self, shapes: Sequence[Sequence[int]]) -> dict[Dim, int]:
+        """The size of each dimension, from the padded shape of each leaf."""
+        return {
+            axis: size
+            for leaf, shape in zip(self.leaves, shapes, strict=True)
+            for axis, size in zip(leaf.shape, shape, strict=True)
+            if isinstance(axis, Dim)
+        }
+
     def unflatten(self, arrays: Sequence[jax.Array]) -> Any:
         return structure(self.arguments).unflatten(
             jax.random.wrap_key_data(array, impl=leaf.key_impl) if leaf.key_impl else array
@@ -133,13 +148,17 @@ class Signature:
             return value.dims.get(0) if has_rows else None
         return None
 
-    def _name(self, dim: Dim) -> None:
-        if dim in self.dim_names:
-            return
-        name = dim.name or ("rows" if dim is self.rows else "length" if is_per_row(dim) else "n")
-        while name in self.dim_names.values():
-            name += "'"
-        self.dim_names[dim] = name
+    def _name_all(self, dims: Iterable[Dim]) -> dict[Dim, str]:
+        """The second dimension that would be called "n" is "n#2"."""
+        names = {}
+        uses = Counter[str]()
+        for dim in dims:
+            name = dim.name or (
+                "rows" if dim is self.rows else "length" if is_per_row(dim) else "n"
+            )
+            uses[name] += 1
+            names[dim] = name if uses[name] == 1 else f"{name}#{uses[name]}"
+        return names
 
     def _leaf(self, name: str, value: Any) -> Leaf:
         if isinstance(value, Mask):
