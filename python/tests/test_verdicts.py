@@ -256,6 +256,26 @@ def attention_with_a_small_penalty(x, mask, n):
     return jnp.einsum("bqk,bkd->bqd", weights, zeroed(x, mask))
 
 
+@case(sentences, "bound")
+def attention_to_zeroed_keys(x, mask, n):
+    x = zeroed(attend(zeroed(x, mask), mask[:, None] & mask[..., None]), mask)
+    weights = jax.nn.softmax(jnp.einsum("bqd,bkd->bqk", x, x))  # blame
+    return total(zeroed(jnp.einsum("bqk,bkd->bqd", weights, x), mask).sum())
+
+
+@case(sentences, "bound")
+def mean_over_the_padded_length(x, mask, n):
+    pooled = zeroed(x, mask).mean(1)  # blame
+    return total(zeroed(pooled @ W, n > 0).sum())
+
+
+@case(sentences, "bound")
+def recurrence_over_zeroed_words(x, mask, n):
+    words = zeroed(x, mask).swapaxes(0, 1)
+    last = lax.scan(lambda h, x: (jnp.tanh(h @ W + x), None), words[0], words)[0]  # blame
+    return total(zeroed(last, n > 0).sum())
+
+
 @case(sentences)
 def attention_weights_by_head(x, mask, n):
     scores = jnp.einsum("bqh,bkh->bhqk", x, x)

@@ -54,7 +54,8 @@ absl::StatusOr<BlameProgram> BlameForNonFinite(const Computation& entry,
 
 // Runs two programs of the same structure, on their arguments one after the other. Each result is a
 // scalar: the first instruction behind it whose value differs, of those that should not. With
-// `only_collectives`, that is what all replicas agree on, and else whatever has one shape in both.
+// `only_collectives`, that is what all replicas agree on, and else the first real position of
+// whatever is computed.
 absl::StatusOr<BlameProgram> BlameForDifference(const Computation& first, const Computation& second,
                                                 bool only_collectives);
 

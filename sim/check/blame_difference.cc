@@ -8,16 +8,31 @@ namespace {
 // The two runs add in other orders, so only a change that is large for the whole array counts.
 constexpr double kNoise = 1e-4;
 
-ValueMap<Value> CopyAll(const Computation& computation, ValueSpan arguments, Builder& b) {
-  ValueMap<Value> copies(computation);
-  copies.Set(computation.parameters, arguments);
-  b.Rebuild(computation, arguments, [&](const Instruction& op, Values operands) {
-    Values results = b.Copy(op, std::move(operands));
-    copies.Set(op.results(), results);
-    return results;
-  });
-  return copies;
-}
+// Copies a computation only as far as it is asked for. Two copies so run in step, and a pair of
+// values is freed once it has been compared.
+class LazyCopy {
+ public:
+  LazyCopy(const Computation& original, Builder& b)
+      : original_(original), b_(b), live_(original.Live()), copies_(original) {
+    copies_.Set(original.parameters, b.ParametersLike(original));
+  }
+
+  Value operator[](Value value) {
+    for (; next_ <= value->id; ++next_) {
+      const Instruction& op = original_.instructions()[next_];
+      if (!live_[op.id] || op.opcode == Opcode::kParameter) continue;
+      copies_.Set(op.results(), b_.Copy(op, copies_.Get(op.operands)));
+    }
+    return copies_[value];
+  }
+
+ private:
+  const Computation& original_;
+  Builder& b_;
+  const std::vector<bool> live_;
+  ValueMap<Value> copies_;
+  int next_ = 0;
+};
 
 // By id: the instruction of `second` that is reached from the results in the same way.
 std::vector<const Instruction*> Counterparts(const Computation& first, const Computation& second) {
@@ -52,44 +67,73 @@ Value Differs(Value ours, Value theirs, Builder& b) {
                    allowed);
 }
 
+// Index 0 of each dimension whose size differs from `other`'s. That is real data at both bounds.
+Value Front(Value value, const Shape& other, Builder& b) {
+  for (int d = 0; d < value.rank(); ++d) {
+    if (value.dims()[d] != other.dims[d]) value = b.Slice(value, d, 0, 1);
+  }
+  return value;
+}
+
+enum class Overlap : uint8_t { kNone, kFront, kWhole };
+
+Overlap OverlapOf(const Shape& ours, const Shape& theirs) {
+  if (!ours.is_static() || !theirs.is_static()) return Overlap::kNone;
+  if (ours == theirs) return Overlap::kWhole;
+  const bool has_front =
+      ours.rank() == theirs.rank() && ours.elements() > 0 && theirs.elements() > 0;
+  return has_front ? Overlap::kFront : Overlap::kNone;
+}
+
+// The first instruction behind a value that differs. Equal fronts do not prove two arrays equal, so
+// they end only the trail that fronts began.
+struct Trail {
+  Value whole, front;
+};
+
 }  // namespace
 
 absl::StatusOr<BlameProgram> BlameForDifference(const Computation& first, const Computation& second,
                                                 bool only_collectives) {
   BlameProgram program{.gives_scalars = true};
   Builder b;
-  const Values our_arguments = b.ParametersLike(first);
-  const Values their_arguments = b.ParametersLike(second);
-  const ValueMap<Value> ours = CopyAll(first, our_arguments, b);
-  const ValueMap<Value> theirs = CopyAll(second, their_arguments, b);
-  RETURN_IF_ERROR(b.status());
+  LazyCopy ours(first, b);
+  LazyCopy theirs(second, b);
   const std::vector<const Instruction*> counterparts = Counterparts(first, second);
   const Value unchanged = b.Int(Label::kUnchanged);
-  ValueMap<Value> labels(first, unchanged);
+  const auto least = [&](Value x, Value y) {
+    return x == unchanged ? y : y == unchanged ? x : b.Op(Opcode::kMinimum, {x, y});
+  };
+  ValueMap<Trail> trails(first, {unchanged, unchanged});
   for (const Instruction& op : first.instructions()) {
     if (counterparts[op.id] == nullptr) continue;
-    Value cause = unchanged;
-    for (Value operand : op.operands) cause = b.Op(Opcode::kMinimum, {cause, labels[operand]});
+    Trail cause{unchanged, unchanged};
+    for (const Trail& more : trails.Get(op.operands)) {
+      cause = {least(cause.whole, more.whole), least(cause.front, more.front)};
+    }
     const bool collective = op.op_class() == OpClass::kCollective;
+    const bool compared = only_collectives ? collective : !op.operands.empty() && !MovesData(op);
     for (Value result : op.results()) {
       const Value other{counterparts[op.id], result.index};
-      const bool comparable =
-          result.shape() == other.shape() && result.shape().is_static() &&
-          (only_collectives ? collective : !op.operands.empty() && !MovesData(op));
-      labels[result] = cause;
-      if (!comparable) continue;
-      // Any replica's evidence counts, once the replicas have met.
-      if (collective) {
-        Instruction least{
-            Opcode::kAllReduce, {cause}, {}, nullptr, {b.Combiner(Opcode::kMinimum, DType::kS32)}};
-        cause = b.Add(std::move(least))[0];
+      const Overlap overlap = compared ? OverlapOf(result.shape(), other.shape()) : Overlap::kNone;
+      trails[result] = cause;
+      if (overlap == Overlap::kNone) continue;
+      const bool whole = overlap == Overlap::kWhole;
+      Value earlier = whole ? least(cause.whole, cause.front) : cause.front;
+      if (collective) {  // Any replica's evidence counts, once the replicas have met.
+        const ComputationPtr minimum = b.Combiner(Opcode::kMinimum, DType::kS32);
+        earlier = b.Add({Opcode::kAllReduce, {earlier}, {}, nullptr, {minimum}})[0];
       }
-      labels[result] =
-          b.Select(Differs(ours[result], theirs[other], b),
-                   b.Op(Opcode::kMinimum, {cause, b.Int(program.Number(op))}), unchanged);
+      const Value our_front = Front(ours[result], other.shape(), b);
+      const Value differs = Differs(our_front, Front(theirs[other], result.shape(), b), b);
+      const Value label = b.Select(differs, least(earlier, b.Int(program.Number(op))), unchanged);
+      trails[result] = whole ? Trail{label, unchanged} : Trail{cause.whole, label};
     }
   }
-  ASSIGN_OR_RETURN(program.entry, b.Finish(labels.Get(first.results)));
+  Values labels;
+  for (const Trail& trail : trails.Get(first.results))
+    labels.push_back(least(trail.whole, trail.front));
+  ASSIGN_OR_RETURN(program.entry, b.Finish(labels));
   return program;
 }
 
