@@ -152,7 +152,7 @@ absl::Status AtomicFile::Close() {
 }
 
 absl::Status AtomicFile::Commit() {
-  const absl::Status closed = Close();
+  absl::Status closed = Close();
   const std::shared_ptr<Draft> draft = std::move(draft_);
   if (!closed.ok() || draft->temporary.empty()) return closed;
   const std::lock_guard lock(Drafts::Get().mutex);

@@ -52,7 +52,7 @@ class Lists {
   absl::Status NoteLength(size_t depth, int64_t length) {
     if ((jagged_ >> depth & 1) == 0) {
       REQUIRE(length == dims_[depth], "this list has ", length, " entries and an earlier one has ",
-              dims_[depth], "; rows of different lengths need a dimension with \"per_row\"");
+              dims_[depth], "; rows may differ only in an input whose dimension has \"per_row\"");
       return absl::OkStatus();
     }
     row_lengths_.resize(std::max(row_lengths_.size(), depth + 1));
