@@ -5,15 +5,6 @@
 namespace tpusim {
 namespace {
 
-template <class T>
-double Real(T value) {
-  if constexpr (NarrowFloat<T>) {
-    return static_cast<float>(value);
-  } else {
-    return static_cast<double>(value);
-  }
-}
-
 // 0 where the change is within the tolerance.
 template <class T>
 double Change(T before, T after, Tolerance tolerance) {

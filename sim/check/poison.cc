@@ -5,6 +5,7 @@
 #include <random>
 
 #include "ops/kernels/box_list.h"
+#include "sim/check/difference.h"
 #include "sim/run/bounds.h"
 
 namespace tpusim {
@@ -85,10 +86,15 @@ Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
     ++sampled;
     const Tensor data = arguments_[input].make(replica, worker);
     const Tensor is_padding = PaddingMask(input, replica, data, worker);
-    for (int64_t i = 0, count = data.elements(); i < count; ++i) {
-      const double value = is_padding.data<bool>()[i] ? NAN : ToDouble(data.at(i));
-      if (std::isfinite(value)) range = {std::min(range.low, value), std::max(range.high, value)};
-    }
+    const bool* skipped = is_padding.data<bool>();
+    VisitType(data.type(), [&]<class T>(T) {
+      const T* elements = data.data<T>();
+      for (int64_t i = 0, count = data.elements(); i < count; ++i) {
+        const double value = Real(elements[i]);
+        if (skipped[i] || !std::isfinite(value)) continue;
+        range = {std::min(range.low, value), std::max(range.high, value)};
+      }
+    });
   }
   // Doubles hold integers exactly up to here.
   if (!IsFloat(plan_.padded[input].type))
