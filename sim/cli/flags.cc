@@ -135,8 +135,10 @@ void AddCheckFlags(CLI::App& app, Options& options) {
   AddSelect(app, options);
   app.add_flag("--strict", options.strict, "Fail on the verdict 'fragile' too");
   const CLI::Validator tolerance = Reading(ReadTolerance);
-  app.add_option("--rtol", options.rtol, "Relative change to allow as rounding")->check(tolerance);
-  app.add_option("--atol", options.atol, "Absolute change to allow as rounding")->check(tolerance);
+  app.add_option("--rtol", options.rtol, "Relative change to allow as rounding (default: 1e-5)")
+      ->check(tolerance);
+  app.add_option("--atol", options.atol, "Absolute change to allow as rounding (default: 1e-6)")
+      ->check(tolerance);
   AddReport(app, options);
 }
 
