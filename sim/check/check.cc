@@ -183,9 +183,16 @@ class Checker {
   }
 
   // Dropout draws by shape, so what depends on a random key changes with the bound and the split.
-  void LeaveOutRandom(Test test, const Computation& entry, std::vector<int>& outputs) {
-    Ints keys = Sequence(std::ssize(scenario_.inputs));
-    std::erase_if(keys, [&](int64_t input) { return !scenario_.inputs[input].random_key; });
+  // A `random` input draws by replica, so rows that move along the dimension `rows` get new values.
+  void LeaveOutRandom(Test test, const Computation& entry, std::vector<int>& outputs,
+                      int rows = -1) {
+    Ints keys;
+    for (int64_t i = 0; i < std::ssize(scenario_.inputs); ++i) {
+      const Input& input = scenario_.inputs[i];
+      const bool is_redrawn = input.source.kind == Source::Kind::kRandom && rows >= 0 &&
+                              std::ranges::count(input.axes, rows, &Axis::dimension) > 0;
+      if (input.random_key || is_redrawn) keys.push_back(i);
+    }
     if (keys.empty()) return;
     const std::vector<InputRange> reaching = InputsReaching(entry, keys);
     LeaveOut(test, outputs, [&](int output) { return !reaching[output].empty(); });
@@ -260,10 +267,11 @@ class Checker {
     }
     std::vector<int> outputs = selected_;
     std::erase_if(outputs, [&](int output) { return !IsEqualOnAll(baseline.outputs[output]); });
-    LeaveOutRandom(Test::kSplit, baseline.entry, outputs);
+    LeaveOutRandom(Test::kSplit, baseline.entry, outputs,
+                   split->axes[split->source.split_axis].dimension);
     if (outputs.empty()) {
       return SkipForGood(Test::kSplit,
-                         "no output is equal on all replicas and free of a random_key");
+                         "no output is equal on all replicas and free of random draws");
     }
     result_.skipped.emplace(
         Test::kSplit,

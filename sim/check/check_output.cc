@@ -96,7 +96,7 @@ Text OutcomeOf(Test test, const CheckResult& result) {
   if (result.skipped.contains(test)) return {"skipped: " + result.skipped.at(test), Style::kDim};
   if (!result.left_out.contains(test)) return {"passed", Style::kGood};
   return {absl::StrCat("passed without ", FirstFew(result.left_out.at(test)),
-                       ": it leaves out what depends on a random_key or keeps its padding"),
+                       ": it leaves out what depends on random draws or keeps its padding"),
           Style::kWarning};
 }
 

@@ -196,6 +196,17 @@ TEST(Check, AMeanOfMeansDependsOnTheSplit) {
       "leak; split at means to y");
 }
 
+TEST(Check, RandomRowsThatAreDrawnAgainAreNoLeak) {
+  EXPECT_EQ(Summary(CheckText(R"({"replicas": 2, "outputs": ["all", "noisy"],
+      "inputs": [{"name": "x", "shape": ["n"], "split": [1, 2, 3, 4, 5]},
+                 {"name": "noise", "shape": ["n"], "random": {}}],
+      "program": [{"name": "sum", "op": "Sum", "inputs": ["x"]},
+                  {"name": "all", "op": "CrossReplicaSum", "inputs": ["sum"]},
+                  {"name": "drawn", "op": "Sum", "inputs": ["noise"]},
+                  {"name": "noisy", "op": "CrossReplicaSum", "inputs": ["drawn"]}]})")),
+            "clean; split without noisy");
+}
+
 TEST(Check, RoundingThatIsAmplifiedIsNoLeak) {
   // The total is 0 but for rounding, which depends on the order; then it is scaled up as Adam
   // would.
