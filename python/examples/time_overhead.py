@@ -67,8 +67,8 @@ def time_pad(count: int, longest: int, *features: int, number: int) -> None:
 
 
 if __name__ == "__main__":
-    time_steps(16, steps=20_000)
-    time_steps(512, steps=100)
+    time_steps(16, steps=5_000)
+    time_steps(512, steps=30)
     time_pad(4, 16, number=500)
     time_pad(1024, 512, number=5)
     time_pad(64, 1024, 80, number=3)
