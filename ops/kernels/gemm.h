@@ -27,7 +27,4 @@ struct Gemm {
   bool swapped = false;  // It computes c' = b' a'.
 };
 
-// A `b` laid out as [columns / width][depth][width] is multiplied without being copied first.
-int64_t GemmPanelWidth(DType type);
-
 }  // namespace tpusim

@@ -1,5 +1,6 @@
 #include "ops/kernels/onednn.h"
 
+#include <cstring>
 #include <dnnl.hpp>
 
 #include "absl/strings/match.h"
@@ -79,6 +80,26 @@ View KernelView(const ConvolutionShape& shape) {
   return View::Dense(dims).Select(IntSpan(order).subspan(shape.groups > 1 ? 0 : 1));
 }
 
+// An image that repeats the one before, as padding does, gets a copy of its result.
+void ForDistinctImages(const Tensor& images, const Tensor& results, Worker& worker,
+                       absl::FunctionRef<void(const std::byte*, std::byte*, Worker&)> convolve) {
+  const int64_t batch = images.dims()[0];
+  const int64_t image_bytes = images.shape().bytes() / batch;
+  const int64_t result_bytes = results.shape().bytes() / batch;
+  Ints firsts;
+  for (int64_t i = 0; i < batch; ++i) {
+    const std::byte* image = images.data() + i * image_bytes;
+    if (i == 0 || std::memcmp(image, image - image_bytes, image_bytes) != 0) firsts.push_back(i);
+  }
+  firsts.push_back(batch);
+  worker.ParallelFor(std::ssize(firsts) - 1, [&](int64_t run, Worker& helper) {
+    std::byte* result = results.data() + firsts[run] * result_bytes;
+    convolve(images.data() + firsts[run] * image_bytes, result, helper);
+    for (int64_t i = 1; i < firsts[run + 1] - firsts[run]; ++i)
+      std::memcpy(result + i * result_bytes, result, result_bytes);
+  });
+}
+
 }  // namespace
 
 bool HasBFloat16() {
@@ -151,14 +172,14 @@ std::optional<Convolution> MakeConvolution(const ConvolutionShape& shape) {
         Execute(reorder, reordering,
                 {{DNNL_ARG_FROM, given, kernel.data()}, {DNNL_ARG_TO, blocked, weights.data()}},
                 worker);
-        const int64_t batch = images.dims()[0];
-        worker.ParallelFor(batch, [&](int64_t i, Worker& helper) {
-          Execute(convolve, description,
-                  {{DNNL_ARG_SRC, image, images.element(i * (images.elements() / batch))},
-                   {DNNL_ARG_WEIGHTS, blocked, weights.data()},
-                   {DNNL_ARG_DST, result, results.element(i * (results.elements() / batch))}},
-                  helper);
-        });
+        ForDistinctImages(images, results, worker,
+                          [&](const std::byte* from, std::byte* to, Worker& helper) {
+                            Execute(convolve, description,
+                                    {{DNNL_ARG_SRC, image, from},
+                                     {DNNL_ARG_WEIGHTS, blocked, weights.data()},
+                                     {DNNL_ARG_DST, result, to}},
+                                    helper);
+                          });
       };
 }
 

@@ -1,5 +1,5 @@
 #include "ops/kernels/dot.h"
-#include "ops/kernels/gemm.h"
+#include "ops/kernels/gemm_tiles.h"
 #include "runtime/compiler/passes.h"
 #include "runtime/compiler/simplifier.h"
 #include "runtime/compiler/uniformity.h"
