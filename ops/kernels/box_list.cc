@@ -1,5 +1,6 @@
 #include "ops/kernels/box_list.h"
 
+#include "ops/kernels/interleave.h"
 #include "ops/kernels/tile_copy.h"
 
 namespace tpusim {
@@ -8,6 +9,17 @@ namespace {
 constexpr int64_t kPieceBytes = 32 << 10;
 constexpr int64_t kPieceBytesPerBox = 8 << 10;  // Makes the cost of visiting a box small.
 constexpr int64_t kTransposeRows = 64;
+constexpr int64_t kShortRowBytes = 32;
+
+// Long, equal runs keep each thread on the memory that it wrote the last time.
+void ForEachPiece(int64_t pieces, Worker& worker, absl::FunctionRef<void(int64_t)> write) {
+  constexpr int64_t kLeastPiecesPerTask = 4;
+  const int64_t per_task =
+      std::max(kLeastPiecesPerTask, CeilDiv(pieces, worker.available_threads()));
+  worker.ParallelRanges(pieces, per_task, [&](int64_t first, int64_t count, Worker&) {
+    for (int64_t i = first; i < first + count; ++i) write(i);
+  });
+}
 
 }  // namespace
 
@@ -45,7 +57,11 @@ void BoxList::AddPadded(View from, absl::Span<const PadDim> padding) {
     corner[d] = padding[d].low + first * steps[d];
   }
   View fill{layout_.dims, Dims(layout_.rank(), 0)};
-  if (from.elements() == 0 || Product(steps) > 1) {
+  // Where short rows cannot be interleaved, filling all is cheaper than filling the ends of each.
+  const bool ends_are_thin = rank > 1 && layout_.dims.back() * width_ <= kShortRowBytes &&
+                             padding.back() != PadDim{} &&
+                             std::ranges::count(padding, PadDim{}) < rank - 1;
+  if (from.elements() == 0 || Product(steps) > 1 || ends_are_thin) {
     Add(1, fill, {});
   } else {
     Dims at(rank, 0);
@@ -90,8 +106,40 @@ void BoxList::WritePiece(int dim, int64_t outer, int64_t first, int64_t limit, s
   }
 }
 
+// For boxes that all lie side by side along a short last dimension. False if they do not.
+bool BoxList::Interleave(std::byte* result, absl::Span<std::byte* const> sources,
+                         Worker& worker) const {
+  constexpr int64_t kLeastRows = 512;
+  const int64_t length = layout_.dims.back();
+  const int64_t rows = layout_.elements() / length;
+  if (boxes_.size() < 2 || rows < kLeastRows || length * width_ > kShortRowBytes) return false;
+  std::vector<Interleaver::Part> parts;
+  int64_t covered = 0;
+  for (const Box& box : boxes_) {
+    const View down = box.from.Select(Sequence(layout_.rank() - 1)).Merged(1);
+    if (down.rank() > 1 || down.elements() != rows || Product(box.steps) > 1) return false;
+    parts.push_back({box.corner.back(), box.from.dims.back(), down.strides[0],
+                     box.from.dims.back() > 1 ? box.from.column_stride() : 0});
+    covered += parts.back().count;
+  }
+  if (covered != length) return false;
+  const std::optional<Interleaver> interleaver = Interleaver::Make(width_, length, parts);
+  if (!interleaver) return false;
+  const int64_t piece = kPieceBytes / 2 / (length * width_);
+  ForEachPiece(CeilDiv(rows, piece), worker, [&](int64_t i) {
+    absl::InlinedVector<const std::byte*, 4> from;
+    for (size_t k = 0; k < parts.size(); ++k) {
+      from.push_back(sources[boxes_[k].source] +
+                     (boxes_[k].from.offset + i * piece * parts[k].from_row) * width_);
+    }
+    interleaver->Write(result + i * piece * length * width_, from,
+                       std::min(piece, rows - i * piece));
+  });
+  return true;
+}
+
 void BoxList::Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const {
-  if (boxes_.empty()) return;
+  if (boxes_.empty() || Interleave(result, sources, worker)) return;
   const int64_t piece =
       std::max(least_piece_, (kPieceBytes + kPieceBytesPerBox * std::ssize(boxes_)) / width_);
   int dim = 0;
@@ -100,15 +148,9 @@ void BoxList::Write(std::byte* result, absl::Span<std::byte* const> sources, Wor
   const int64_t length = CeilDiv(size, CeilDiv(size, piece / layout_.strides[dim]));
   const int64_t across = CeilDiv(size, length);
   const int64_t pieces = Product(IntSpan(layout_.dims).first(dim)) * across;
-  // Long, equal runs keep each thread on the memory that it wrote the last time.
-  constexpr int64_t kLeastPiecesPerTask = 4;
-  const int64_t per_task =
-      std::max(kLeastPiecesPerTask, CeilDiv(pieces, worker.available_threads()));
-  worker.ParallelRanges(pieces, per_task, [&](int64_t first, int64_t count, Worker&) {
-    for (int64_t i = first; i < first + count; ++i) {
-      const int64_t start = i % across * length;
-      WritePiece(dim, i / across, start, std::min(size, start + length), result, sources);
-    }
+  ForEachPiece(pieces, worker, [&](int64_t i) {
+    const int64_t start = i % across * length;
+    WritePiece(dim, i / across, start, std::min(size, start + length), result, sources);
   });
 }
 

@@ -29,6 +29,7 @@ class BoxList {
     Dims corner;
     Dims steps;
   };
+  bool Interleave(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const;
   void WritePiece(int dim, int64_t outer, int64_t first, int64_t limit, std::byte* result,
                   absl::Span<std::byte* const> sources) const;
 

@@ -37,6 +37,12 @@ void ElementFunction::Accumulate(Streams totals, Streams updates, int64_t count,
 void ElementFunction::AccumulateAt(Streams totals, IntSpan to, Streams updates, IntSpan from,
                                    int64_t run, Worker& worker) const {
   if (folds_.scattered != nullptr) return folds_.scattered(totals[0], to, updates[0], from, run);
+  if (overwrites_ && run == 1) {
+    return VisitWidth(static_cast<int>(widths_[0]), [&]<class T>(T) {
+      for (size_t i = 0; i < to.size(); ++i)
+        reinterpret_cast<T*>(totals[0])[to[i]] = reinterpret_cast<const T*>(updates[0])[from[i]];
+    });
+  }
   const size_t count = totals.size();
   Pointers at(2 * count);
   for (size_t i = 0; i < to.size(); ++i) {

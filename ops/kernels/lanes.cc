@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "ops/kernels/prefetch.h"
 #include "ops/kernels/scalar_ops.h"
 #include "ops/kernels/vector_targets.h"
 
@@ -49,48 +50,95 @@ constexpr LaneFn MapFor() {
   }
 }
 
-// Several independent partial results hide the op's latency. Their number is the same on every
-// processor, and so is the order of the additions.
-template <int kPartials, class Op, class T>
-HWY_INLINE T FoldRow(const T* row, int64_t count) {
-  const Op op;
-  T partial[kPartials];  // NOLINT: a plain array stays in registers.
+template <class Op, class T>
+HWY_INLINE void FoldRun(T* totals, const T* updates, int64_t count, int64_t stride = 1) {
 #pragma omp simd
-  for (int i = 0; i < kPartials; ++i) partial[i] = row[i];
-  int64_t done = kPartials;
-  for (; done + kPartials <= count; done += kPartials) {
+  for (int64_t i = 0; i < count; ++i) totals[i] = Op()(totals[i], updates[i * stride]);
+}
+
+// Independent partial results fill the vectors and hide the op's latency. Their number is the same
+// on every processor, and so is the order of the additions.
+constexpr int64_t kPartials = 8;
+
+// Folds at least two runs of kWidth elements into one, and returns how many elements that took.
+template <int64_t kWidth, class Op, class T>
+HWY_INLINE int64_t FoldRuns(const T* row, int64_t count, T* out) {
 #pragma omp simd
-    for (int i = 0; i < kPartials; ++i) partial[i] = op(partial[i], row[done + i]);
+  for (int64_t i = 0; i < kWidth; ++i) out[i] = Op()(row[i], row[kWidth + i]);
+  int64_t done = 2 * kWidth;
+  for (; done + kWidth <= count; done += kWidth) FoldRun<Op>(out, row + done, kWidth);
+  return done;
+}
+
+// `count` is a multiple of kPartials.
+template <class Op, class T>
+HWY_INLINE void FoldToPartials(const T* row, int64_t count, T* out) {
+  constexpr int64_t kWide = 4 * kPartials;
+  if (count == kPartials) {
+    std::copy_n(row, kPartials, out);
+  } else if (count < 2 * kWide) {
+    FoldRuns<kPartials, Op>(row, count, out);
+  } else {
+    T wide[kWide];  // NOLINT: a plain array stays in registers.
+    int64_t done = FoldRuns<kWide, Op>(row, count, wide);
+    FoldRuns<kPartials, Op>(wide, kWide, out);
+    for (; done < count; done += kPartials) FoldRun<Op>(out, row + done, kPartials);
   }
-#pragma GCC unroll 8
-  for (int half = kPartials / 2; half > 0; half /= 2) {
+}
+
+// A row's partial results, and its last few elements, are folded side by side with other rows'.
+template <class Op, class T>
+HWY_INLINE void FoldRows(T* totals, int64_t stride, const T* block, int64_t rows, int64_t columns) {
+  constexpr int64_t kBatch = 64;
+  const int64_t whole = columns / kPartials * kPartials;
+  for (int64_t count = 0; rows > 0;
+       rows -= count, block += count * columns, totals += count * stride) {
+    count = std::min(rows, kBatch);
+    std::array<T, kBatch * kPartials> partials;  // NOLINT: filled below.
+    if (whole == 0) {
+      for (int64_t r = 0; r < count; ++r) partials[r] = block[r * columns];
+    } else {
+      for (int64_t r = 0; r < count; ++r)
+        FoldToPartials<Op>(block + r * columns, whole, &partials[r * kPartials]);
+      for (int64_t left = count * kPartials / 2; left >= count; left /= 2) {
 #pragma omp simd
-    for (int i = 0; i < half; ++i) partial[i] = op(partial[i], partial[i + half]);
+        for (int64_t i = 0; i < left; ++i) partials[i] = Op()(partials[2 * i], partials[2 * i + 1]);
+      }
+    }
+    for (int64_t c = std::max<int64_t>(whole, 1); c < columns; ++c)
+      FoldRun<Op>(partials.data(), block + c, count, columns);
+    if (stride == 1) FoldRun<Op>(totals, partials.data(), count);
+    for (int64_t r = 0; r < count && stride != 1; ++r)
+      totals[r * stride] = Op()(totals[r * stride], partials[r]);
   }
-  for (; done < count; ++done) partial[0] = op(partial[0], row[done]);
-  return partial[0];
 }
 
 template <class Op, class T>
-HWY_INLINE void FoldRun(T* totals, const T* updates, int64_t count) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) totals[i] = Op()(totals[i], updates[i]);
+HWY_INLINE void FoldColumns(T* totals, int64_t stride, const T* block, int64_t rows,
+                            int64_t columns) {
+  // Short rows that go into the same totals are first folded as fewer, longer ones.
+  constexpr int64_t kGroup = 16;
+  std::array<T, kGroup * kGroup> grouped;  // NOLINT: filled below.
+  int64_t done = 0;
+  if (stride == 0 && columns < kGroup && rows >= 2 * kGroup) {
+    std::copy_n(block, kGroup * columns, grouped.begin());
+    for (done = kGroup; done + kGroup <= rows; done += kGroup)
+      FoldRun<Op>(grouped.data(), block + done * columns, kGroup * columns);
+    for (int64_t c = 0; c < columns; ++c) {
+      for (int64_t r = 0; r < kGroup; ++r) totals[c] = Op()(totals[c], grouped[r * columns + c]);
+    }
+  }
+  for (; done < rows; ++done) FoldRun<Op>(totals + done * stride, block + done * columns, columns);
 }
 
 template <class Op, class T>
 [[gnu::flatten]] void FoldBlock(std::byte* total_bytes, int64_t row_stride, int64_t column_stride,
-                                const std::byte* block, int64_t rows, int64_t columns) {
+                                const std::byte* block_bytes, int64_t rows, int64_t columns) {
   if (columns == 0) return;
   auto* totals = reinterpret_cast<T*>(total_bytes);
-  const auto* row = reinterpret_cast<const T*>(block);
-  for (; rows > 0; --rows, row += columns, totals += row_stride) {
-    if (column_stride == 1) {
-      FoldRun<Op>(totals, row, columns);
-    } else {
-      *totals = Op()(*totals,
-                     columns >= 32 ? FoldRow<32, Op>(row, columns) : FoldRow<1, Op>(row, columns));
-    }
-  }
+  const auto* block = reinterpret_cast<const T*>(block_bytes);
+  if (column_stride == 1) return FoldColumns<Op>(totals, row_stride, block, rows, columns);
+  FoldRows<Op>(totals, row_stride, block, rows, columns);
 }
 
 template <class Op, class T>
@@ -98,12 +146,13 @@ template <class Op, class T>
                                     const std::byte* update_bytes, IntSpan from, int64_t run) {
   auto* totals = reinterpret_cast<T*>(total_bytes);
   const auto* updates = reinterpret_cast<const T*>(update_bytes);
+  if (run == 1) {
+    for (size_t i = 0; i < to.size(); ++i) totals[to[i]] = Op()(totals[to[i]], updates[from[i]]);
+    return;
+  }
   for (size_t i = 0; i < to.size(); ++i) {
-    if (run == 1) {
-      totals[to[i]] = Op()(totals[to[i]], updates[from[i]]);
-    } else {
-      FoldRun<Op>(totals + to[i], updates + from[i], run);
-    }
+    PrefetchRunAhead(total_bytes, sizeof(T), to, i, run);
+    FoldRun<Op>(totals + to[i], updates + from[i], run);
   }
 }
 

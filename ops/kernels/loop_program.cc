@@ -73,7 +73,11 @@ class LoopRun {
 
   void Apply(const LoopStep& step, std::byte* out, int64_t count) {
     std::array<Lanes, 3> in;  // NOLINT: the op reads as many as it has operands.
-    for (size_t i = 0; i < step.in.size(); ++i) in[i] = lanes_[step.in[i]];
+    // Member by member: one wide load would have to wait for the two stores that made it.
+    for (size_t i = 0; i < step.in.size(); ++i) {
+      in[i].data = lanes_[step.in[i]].data;
+      in[i].splat = lanes_[step.in[i]].splat;
+    }
     step.apply(in.data(), out, count, step.parameter);
     lanes_[step.out] = {out, false};
   }

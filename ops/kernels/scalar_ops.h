@@ -103,17 +103,21 @@ struct Sign {
 
 template <class T>
 bool DivisionOverflows(T a, T b) {
-  return std::is_signed_v<T> && a == std::numeric_limits<T>::min() && b == static_cast<T>(-1);
+  return std::is_signed_v<T> && ((a == std::numeric_limits<T>::min()) & (b == static_cast<T>(-1)));
 }
 
 struct Divide {
   template <class T>
   T operator()(T a, T b) const {
     if constexpr (std::is_integral_v<T>) {
-      if (b == 0) return static_cast<T>(-1);
-      if (DivisionOverflows(a, b)) return a;
+      // Doubles give the exact quotient of 32-bit integers, and can be divided in vectors.
+      using Wide = std::conditional_t<sizeof(T) == 4, double, T>;
+      const T divisor = ((b == 0) | DivisionOverflows(a, b)) ? T{1} : b;
+      const auto quotient = static_cast<T>(static_cast<Wide>(a) / static_cast<Wide>(divisor));
+      return b == 0 ? static_cast<T>(-1) : quotient;
+    } else {
+      return a / b;
     }
-    return a / b;
   }
 };
 
@@ -121,7 +125,7 @@ struct Remainder {
   template <class T>
   T operator()(T a, T b) const {
     if constexpr (std::is_integral_v<T>) {
-      return b == 0 ? a : DivisionOverflows(a, b) ? 0 : a % b;
+      return static_cast<T>(UnsignedLike<T>(a) - UnsignedLike<T>(Divide()(a, b)) * b);
     } else {
       return std::fmod(a, b);
     }

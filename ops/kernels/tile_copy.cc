@@ -94,11 +94,14 @@ void FillRows(Tile tile, T* to, const T* from) {
   }
 }
 
+// Strides that the compiler can see give vector code.
 template <class T>
 void CopyElements(Tile tile, T* to, const T* from) {
   for (int64_t row = 0; row < tile.rows; ++row, to += tile.to_row, from += tile.from_row) {
     if (tile.to_column == 1 && tile.from_column == -1) {
       for (int64_t c = 0; c < tile.columns; ++c) to[c] = from[-c];
+    } else if (tile.to_column == 1 && tile.from_column == 2) {
+      for (int64_t c = 0; c < tile.columns; ++c) to[c] = from[2 * c];
     } else {
 #pragma GCC unroll 4
       for (int64_t c = 0; c < tile.columns; ++c)

@@ -41,8 +41,9 @@ int64_t ClassBytes(int size_class) { return int64_t{5 + size_class % 4} << (size
 
 Buffer AllocateBuffer(int64_t bytes) {
   if (bytes > kSmallBytes) return {AllocateAligned(bytes), std::free};
-  auto words = std::make_shared<uint64_t[]>(bytes / 8 + 1);
-  return {words, reinterpret_cast<std::byte*>(words.get())};
+  auto words = std::make_shared_for_overwrite<uint64_t[]>(bytes / 8 + 1);
+  auto* memory = reinterpret_cast<std::byte*>(words.get());
+  return {std::move(words), memory};
 }
 
 class BufferPool::Shelves {

@@ -77,11 +77,11 @@ bool View::IsContiguous() const {
 }
 
 void View::Offsets(int64_t first, int64_t count, int64_t* out) const {
-  const int64_t down = row_stride();
-  const int64_t across = column_stride();
-  ForEachTile(first, count, [&](int64_t corner, int64_t, int64_t rows, int64_t columns) {
-    for (int64_t r = 0; r < rows; ++r) {
-      for (int64_t c = 0, at = corner + r * down; c < columns; ++c, at += across) *out++ = at;
+  ForEachTile(first, count, [&](int64_t corner, int64_t done, int64_t rows, int64_t columns) {
+    const int64_t down = row_stride();
+    const int64_t across = column_stride();
+    for (int64_t r = 0, *row = out + done; r < rows; ++r, row += columns) {
+      for (int64_t c = 0, at = corner + r * down; c < columns; ++c, at += across) row[c] = at;
     }
   });
 }
