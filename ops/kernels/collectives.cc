@@ -1,5 +1,8 @@
 // Shape rules of collectives. They need other cores, so the runtime carries them out. Until the
 // compiler has spelled the groups out, the declared result stands in for the group size.
+#include "ops/kernels/collectives.h"
+
+#include "ops/base/text.h"
 #include "ops/kernels/op_table.h"
 
 namespace tpusim {
@@ -30,9 +33,7 @@ absl::Status CheckTiles(const Extent& extent, int64_t group_size) {
 }
 
 // Real sizes may differ between cores, so a result's are not its own operand's.
-absl::Status ResultLikeOperand(Inference& in, int operand) {
-  return in.Results({in.operand(operand)});
-}
+absl::Status InferSent(Inference& in) { return in.Results({in.operand(0)}); }
 
 absl::Status InferAllReduce(Inference& in) {
   REQUIRE(in.operand_count() > 0, "needs an operand");
@@ -92,21 +93,47 @@ absl::Status InferAllToAll(Inference& in) {
   return in.Result(in.operand(0).type, result);
 }
 
-absl::Status InferPermute(Inference& in) {
-  for (const Ints& pair : in.attrs.groups.lists())
-    REQUIRE(pair.size() == 2, "needs pairs of a source and a target");
-  return ResultLikeOperand(in, 0);
+absl::Status CheckListedOnce(absl::string_view lists, IntSpan ids, int64_t count,
+                             bool must_list_all) {
+  std::vector<bool> seen(count);
+  for (int64_t id : ids) {
+    REQUIRE(id >= 0 && id < count, lists, " name replica ", id, ", but there ",
+            count == 1 ? "is " : "are ", Plural(count, "replica"));
+    REQUIRE(!seen[id], lists, " name replica ", id, " twice");
+    seen[id] = true;
+  }
+  REQUIRE(!must_list_all || std::ssize(ids) == count, lists, " leave out replica ",
+          std::ranges::find(seen, false) - seen.begin(), " of ", count);
+  return absl::OkStatus();
 }
-
-absl::Status InferBroadcast(Inference& in) { return ResultLikeOperand(in, 0); }
 
 }  // namespace
 
+absl::Status CheckCoreLists(Opcode opcode, absl::Span<const Ints> lists, int64_t count) {
+  if (opcode == Opcode::kCollectivePermute) {
+    Ints senders;
+    Ints receivers;
+    for (const Ints& pair : lists) {
+      REQUIRE(pair.size() == 2, "pairs hold [from, to], not ", ListText(pair));
+      senders.push_back(pair[0]);
+      receivers.push_back(pair[1]);
+    }
+    RETURN_IF_ERROR(CheckListedOnce("the senders in pairs", senders, count, false));
+    return CheckListedOnce("the receivers in pairs", receivers, count, false);
+  }
+  Ints ids;
+  for (const Ints& group : lists) {
+    REQUIRE(!group.empty(), "a group is empty");
+    ids.insert(ids.end(), group.begin(), group.end());
+  }
+  return CheckListedOnce("the groups", ids, count, opcode != Opcode::kCollectiveBroadcast);
+}
+
 OpDefs CollectiveOps() {
   return {
-      {Opcode::kAllGather, InferAllGather},       {Opcode::kAllReduce, InferAllReduce},
-      {Opcode::kAllToAll, InferAllToAll},         {Opcode::kCollectiveBroadcast, InferBroadcast},
-      {Opcode::kCollectivePermute, InferPermute}, {Opcode::kReduceScatter, InferReduceScatter},
+      {Opcode::kAllGather, InferAllGather},    {Opcode::kAllReduce, InferAllReduce},
+      {Opcode::kAllToAll, InferAllToAll},      {Opcode::kCollectiveBroadcast, InferSent},
+      {Opcode::kCollectivePermute, InferSent}, {Opcode::kReduceScatter, InferReduceScatter},
   };
 }
 

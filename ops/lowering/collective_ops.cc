@@ -1,52 +1,22 @@
 // Ops that involve other replicas.
-#include "ops/base/text.h"
+#include "ops/kernels/collectives.h"
 #include "ops/lowering/op_context.h"
 
 namespace tpusim {
 namespace {
 
-// Notes which replicas a list has named, and refuses a second mention.
-class RollCall {
- public:
-  RollCall(const OpContext& c, absl::string_view list)
-      : list_(list), named_(c.everyone.lists()[0].size()) {}
-
-  absl::Status Name(int64_t replica) {
-    REQUIRE(replica >= 0 && replica < std::ssize(named_), list_, " name replica ", replica,
-            ", but the replicas are 0 to ", named_.size() - 1);
-    REQUIRE(!named_[replica], list_, " name replica ", replica, " twice");
-    named_[replica] = true;
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckComplete() const {
-    const auto absent = std::find(named_.begin(), named_.end(), false);
-    REQUIRE(absent == named_.end(), list_, " leave out replica ", absent - named_.begin());
-    return absl::OkStatus();
-  }
-
- private:
-  absl::string_view list_;
-  std::vector<bool> named_;
-};
-
-absl::StatusOr<CoreLists> Groups(const OpContext& c) {
-  auto groups = c.Get<std::vector<Ints>>("groups");
-  if (groups.empty()) return c.everyone;
-  RollCall members(c, "groups");
-  for (const Ints& group : groups) {
-    REQUIRE(!group.empty(), "a group is empty");
-    for (int64_t replica : group) RETURN_IF_ERROR(members.Name(replica));
-  }
-  RETURN_IF_ERROR(members.CheckComplete());
-  return CoreLists(std::move(groups));
+absl::StatusOr<CoreLists> Checked(const OpContext& c, Opcode opcode, std::vector<Ints> lists) {
+  RETURN_IF_ERROR(CheckCoreLists(opcode, lists, std::ssize(c.everyone.lists()[0])));
+  return CoreLists(std::move(lists));
 }
 
 // `axes` names the attributes that give the instruction's dimensions.
 absl::Status LowerGrouped(OpContext& c, Opcode opcode, const std::vector<std::string>& axes) {
   const Value x = c.input();
   Attributes attrs{.global_ids = true};
-  ASSIGN_OR_RETURN(attrs.groups, Groups(c));
+  auto groups = c.Get<std::vector<Ints>>("groups");
+  ASSIGN_OR_RETURN(attrs.groups,
+                   groups.empty() ? c.everyone : Checked(c, opcode, std::move(groups)));
   for (const std::string& axis : axes) {
     ASSIGN_OR_RETURN(attrs.dimensions.emplace_back(), c.Axis(axis, x.rank(), 0));
   }
@@ -71,16 +41,10 @@ absl::Status LowerAllToAll(OpContext& c) {
 }
 
 absl::Status LowerCollectivePermute(OpContext& c) {
-  auto pairs = c.Get<std::vector<Ints>>("pairs");
-  RollCall senders(c, "the senders in pairs");
-  RollCall receivers(c, "the receivers in pairs");
-  for (const Ints& pair : pairs) {
-    REQUIRE(pair.size() == 2, "pairs holds [from, to], not ", ListText(pair));
-    RETURN_IF_ERROR(senders.Name(pair[0]));
-    RETURN_IF_ERROR(receivers.Name(pair[1]));
-  }
+  ASSIGN_OR_RETURN(CoreLists pairs,
+                   Checked(c, Opcode::kCollectivePermute, c.Get<std::vector<Ints>>("pairs")));
   return c.Result(c.b.Op(Opcode::kCollectivePermute, {c.input()},
-                         {.groups = CoreLists(std::move(pairs)), .global_ids = true}));
+                         {.groups = std::move(pairs), .global_ids = true}));
 }
 
 absl::Status LowerReplicaId(OpContext& c) {
