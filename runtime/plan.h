@@ -75,8 +75,7 @@ struct MemoryPlan {
   double shared_bytes = 0;
   double running_bytes = 0;  // For each core that a thread is running.
   double waiting_bytes = 0;  // For each core.
-  const Instruction* largest = nullptr;
-  Shape largest_shape;
+  std::string largest;       // Which array.
 };
 
 struct Plan {

@@ -22,8 +22,7 @@ absl::Status CheckMemory(const MemoryPlan& memory, int64_t cores, int threads, i
       memory.running_bytes * static_cast<double>(std::min<int64_t>(threads, cores));
   REQUIRE_LIMIT(bytes <= static_cast<double>(limit), "a step needs ", ByteText(bytes),
                 " of host memory, above the limit of ", ByteText(static_cast<double>(limit)),
-                "; --max-memory raises it. The largest array is ", memory.largest_shape.ToString(),
-                ", of ", memory.largest->Describe());
+                "; --max-memory raises it. The largest array is ", memory.largest);
   return absl::OkStatus();
 }
 

@@ -44,7 +44,8 @@ class Pod {
   ~Pod();
 
   // Runs one step and gives each result at its real shape. A deadlock is kAborted, a cancelled run
-  // is kCancelled, and anything else that the user can mend is kInvalidArgument.
+  // is kCancelled, a limit is kResourceExhausted, and anything else that the user can mend is
+  // kInvalidArgument.
   absl::StatusOr<std::vector<PerReplica>> Run(Executable& executable,
                                               absl::Span<const Argument> arguments);
 

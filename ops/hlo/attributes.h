@@ -83,6 +83,9 @@ struct Attributes {
   Precision precision = Precision::kDefault;
   bool use_onednn = false;
 
+  // dynamic-slice: nothing will update the operand in place, so the result may be a part of it.
+  bool may_alias = false;
+
   // gather and scatter, which mirror each other
   Ints window_dims, collapsed_dims, index_map, operand_batch, index_batch;
   int64_t index_vector_dim = 0;

@@ -3,6 +3,7 @@
 #include "ops/base/limit.h"
 #include "ops/kernels/lanes.h"
 #include "ops/kernels/op_table.h"
+#include "ops/kernels/window.h"
 
 namespace tpusim {
 
@@ -223,13 +224,9 @@ Value Builder::ReduceWindow(Opcode opcode, Value x, std::vector<WindowDim> windo
   return Add(std::move(reduce))[0];
 }
 
-// A window that reaches over the whole bound, which runs as a scan.
 Value Builder::Cumsum(Value x, int64_t dim, bool reverse) {
   if (!ok()) return placeholder_;
-  std::vector<WindowDim> window(x.rank());
-  window[dim].size = std::max<int64_t>(x.dims()[dim], 1);
-  (reverse ? window[dim].high : window[dim].low) = window[dim].size - 1;
-  return ReduceWindow(Opcode::kAdd, x, std::move(window));
+  return ReduceWindow(Opcode::kAdd, x, ScanWindow(x.dims(), {static_cast<int>(dim), reverse}));
 }
 
 Value Builder::Take(Value x, Value indices, int64_t dim) {

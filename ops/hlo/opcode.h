@@ -16,8 +16,8 @@ enum class OpClass : uint8_t {
 
 inline constexpr int kAnyArity = -1;
 
-// X(enumerator, name, operand count, class). The last three are tpusim's own: plain HLO cannot say
-// all that ragged programs need.
+// X(enumerator, name, operand count, class). The last four are tpusim's own: plain HLO cannot say
+// all that ragged programs and the compiler need.
 #define TPUSIM_OPCODES(X)                                             \
   X(kAbs, "abs", 1, kElementwise)                                     \
   X(kAcos, "acos", 1, kElementwise)                                   \
@@ -114,6 +114,7 @@ inline constexpr int kAnyArity = -1;
   X(kTriangularSolve, "triangular-solve", 2, kOther)                  \
   X(kWhile, "while", kAnyArity, kOther)                               \
   X(kXor, "xor", 2, kElementwise)                                     \
+  X(kAllocate, "allocate", kAnyArity, kOther)                         \
   X(kAssert, "assert", kAnyArity, kOther)                             \
   X(kCoreId, "core-id", 0, kOther)                                    \
   X(kDynamicBroadcast, "dynamic-broadcast", kAnyArity, kView)

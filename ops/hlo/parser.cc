@@ -339,7 +339,9 @@ class Parser {
       } else if (key == "index" || key == "feature_index") {
         (key == "index" ? statement.index : statement.feature_index) = lexer_.Integer();
       } else if (key == "epsilon") {
-        statement.epsilon = ToDouble(ParseNumber(lexer_.Word()).value_or(0.0));
+        const std::optional<Number> epsilon = ParseNumber(lexer_.Word());
+        if (!epsilon) lexer_.Fail("epsilon must be a number");
+        statement.epsilon = ToDouble(epsilon.value_or(0.0));
       } else if (key == "lhs_ragged_dims" || key == "rhs_group_dims") {
         (key == "lhs_ragged_dims" ? statement.lhs_ragged : statement.rhs_group) = lexer_.Integers();
       } else if (key == "branch_computations" || key == "called_computations") {

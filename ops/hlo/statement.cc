@@ -83,7 +83,8 @@ Values StatementBuilder::TranslateAs(absl::string_view name, const Statement& st
   }
   const std::optional<Opcode> opcode =
       name == "fusion" || name == "async" ? Opcode::kCall : FindOpcode(name);
-  if (!opcode) return {Fail(Invalid("the opcode ", Quoted(statement.opcode), " is not supported"))};
+  if (!opcode || opcode == Opcode::kAllocate)
+    return {Fail(Invalid("the opcode ", Quoted(statement.opcode), " is not supported"))};
   Instruction instruction{*opcode,           std::move(values),
                           type.LeafShapes(), statement.attributes,
                           statement.called,  origin()};

@@ -63,8 +63,7 @@ class BoxCollector {
  public:
   explicit BoxCollector(const Computation& fused) : boxes(fused.root().shape()), fused_(fused) {
     const Instruction& root = fused.root();
-    const auto has_interior = [](const PadDim& pad) { return pad.interior > 0; };
-    if (std::ranges::any_of(root.attrs().padding, has_interior)) {
+    if (root.opcode == Opcode::kPad && IsLeaf(root.operands[0])) {
       const View view = AddInput(root.operands[0]);
       AddInput(root.operands[1]);
       boxes.AddPadded(view, root.attrs().padding);
@@ -166,7 +165,8 @@ absl::StatusOr<Kernel> PrepareCopyFusion(const Computation& fused) {
   while (below->op_class() == OpClass::kView) below = below->operands[0];
   if (!fused.parameters.empty() && below == fused.parameters[0]) {
     if (const View view = ResolveView(fused.results[0]).view; view.IsContiguous()) {
-      return Kernel{.storage = Kernel::Storage::kAlias, .alias_offset = view.offset};
+      return Kernel{.storage = Kernel::Storage::kAlias,
+                    .alias_offset = [offset = view.offset](Operands) { return offset; }};
     }
   }
   BoxCollector collector(fused);

@@ -59,8 +59,7 @@ absl::Status InferConvolution(Inference& in) {
     Extent& count = result[attrs.output_labels[d]];
     ASSIGN_OR_RETURN(count, WindowCount(input[d], window));
     if (kernel[d].bounded) count = {count.size, true};
-    padded.dims.push_back(
-        std::max<int64_t>(PaddedSize(input[d].size, WindowPadding(input[d].size, window)), 0));
+    padded.dims.push_back(WindowedSize(input[d].size, window));
   }
   RETURN_IF_ERROR(At("the padded input", padded.Validate()));
   return in.Result(declared.type, result);
@@ -72,6 +71,17 @@ double ConvolutionFlops(const Instruction& op) {
       std::max<int64_t>(kernel.dims[op.attrs().kernel_labels[kOutputFeature]], 1);
   return 2 * static_cast<double>(op.shape().elements()) * static_cast<double>(kernel.elements()) /
          static_cast<double>(outputs);
+}
+
+// The padded copy of the input.
+double ConvolutionWorkingBytes(const Instruction& op) {
+  const Ints sizes = Pick(op.operand_shape(0).dims, op.attrs().input_labels);
+  double bytes = ByteWidth(op.shape().type);
+  for (int d = 0; d < std::ssize(sizes); ++d) {
+    bytes *= static_cast<double>(
+        d < kSpatial ? sizes[d] : WindowedSize(sizes[d], op.attrs().window[d - kSpatial]));
+  }
+  return bytes;
 }
 
 // The three arrays as views in label order, with the window as the real sizes make it.
@@ -179,16 +189,54 @@ Kernel ProductKernel(const Instruction& op, Geometry geometry) {
   }};
 }
 
+// The gradient of a strided convolution has an input that is dilated with zeros. With a dilation of
+// 2, the even outputs meet real inputs only at every other tap, and the odd ones at the rest. So it
+// is two small convolutions of the undilated input, and no zero is multiplied.
+std::vector<Geometry> Phases(const Geometry& whole) {
+  constexpr int64_t kMostPhases = 64;
+  std::vector<Geometry> phases = {whole};
+  for (int64_t d : whole.spatial) {
+    const WindowDim& dim = whole.window[d - kSpatial];
+    const int64_t step = dim.base_dilation;
+    if (step == 1 || dim.stride > 1 || dim.dilation > 1 || step * std::ssize(phases) > kMostPhases)
+      continue;
+    for (const Geometry& outer : std::exchange(phases, {})) {
+      for (int64_t first = 0; first < std::min(step, whole.output.dims[d]); ++first) {
+        const int64_t skipped = FloorDiv(dim.low - first, step);
+        const int64_t first_tap = dim.low - first - skipped * step;
+        const int64_t taps = CeilDiv(dim.size - first_tap, step);
+        const int64_t count = CeilDiv(whole.output.dims[d] - first, step);
+        Geometry& phase = phases.emplace_back(outer);
+        phase.kernel.Narrow(d, first_tap, taps, step);
+        phase.output.Narrow(d, first, count, step);
+        phase.window[d - kSpatial] = {.size = taps};
+        phase.padding[d] = {skipped, count + taps - 1 - skipped - whole.input.dims[d]};
+      }
+    }
+  }
+  return phases;
+}
+
 absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
   const Geometry geometry(op);
   if (std::optional<Kernel> kernel = LibraryKernel(op, geometry)) return *std::move(kernel);
-  return ProductKernel(op, geometry);
+  std::vector<Kernel> parts;
+  bool has_gaps = false;
+  for (const Geometry& phase : Phases(geometry)) {
+    has_gaps |= phase.kernel.elements() == 0;
+    if (phase.kernel.elements() > 0) parts.push_back(ProductKernel(op, phase));
+  }
+  return Kernel{[=](const KernelCall& call) {
+    if (has_gaps) std::fill_n(call.result().data(), call.result().shape().bytes(), std::byte{});
+    for (const Kernel& part : parts) part.run(call);
+  }};
 }
 
 }  // namespace
 
 OpDefs ConvolutionOps() {
-  return {{Opcode::kConvolution, InferConvolution, PrepareConvolution, ConvolutionFlops}};
+  return {{Opcode::kConvolution, InferConvolution, PrepareConvolution, ConvolutionFlops,
+           ConvolutionWorkingBytes}};
 }
 
 }  // namespace tpusim

@@ -3,6 +3,7 @@
 #include "ops/kernels/box_list.h"
 #include "ops/kernels/element_function.h"
 #include "ops/kernels/op_table.h"
+#include "ops/kernels/prefetch.h"
 #include "ops/kernels/tile_copy.h"
 
 namespace tpusim {
@@ -61,6 +62,7 @@ absl::Status InferDynamicUpdateSlice(Inference& in) {
 int64_t ClampedOffset(const View& whole, IntSpan slice, Operands starts) {
   int64_t offset = 0;
   for (int d = 0; d < whole.rank(); ++d) {
+    if (slice[d] == whole.dims[d]) continue;
     offset += std::clamp<int64_t>(ToInt(starts[d]->at(0)), 0, whole.dims[d] - slice[d]) *
               whole.strides[d];
   }
@@ -70,10 +72,12 @@ int64_t ClampedOffset(const View& whole, IntSpan slice, Operands starts) {
 absl::StatusOr<Kernel> PrepareDynamicSlice(const Instruction& op) {
   const View whole = View::Dense(op.operand_shape(0).dims);
   const Dims slice = op.shape().dims;
+  const auto start = [=](Operands all) { return ClampedOffset(whole, slice, all.subspan(1)); };
+  if (op.attrs().may_alias && whole.Cropped(slice).IsContiguous())
+    return Kernel{.storage = Kernel::Storage::kAlias, .alias_offset = start};
   const BoxCopy copy(ByteWidth(op.shape().type), View::Dense(slice), whole.Cropped(slice));
   return Kernel{[=](const KernelCall& call) {
-    copy(call.result().data(),
-         call.operand(0).element(ClampedOffset(whole, slice, call.operands.subspan(1))));
+    copy(call.result().data(), call.operand(0).element(start(call.operands)));
   }};
 }
 
@@ -259,6 +263,7 @@ absl::StatusOr<Kernel> PrepareGather(const Instruction& op) {
   const int width = ByteWidth(op.shape().type);
   const BoxCopy copy(width, locator.slice_window, locator.operand_window);
   const int64_t window = locator.slice_window.elements();
+  const int64_t run = locator.operand_window.IsContiguous() ? window : 1;
   return Kernel{[=](const KernelCall& call) {
     const std::byte* operand = call.operand(0).data();
     std::byte* result = call.result().data();
@@ -271,8 +276,10 @@ absl::StatusOr<Kernel> PrepareGather(const Instruction& op) {
             locator.Locate(call.operand(1), first + done, count, /*clamp=*/true, from.data(),
                            to.data());
             if (window > 1) {
-              for (int64_t i = 0; i < count; ++i)
+              for (int64_t i = 0; i < count; ++i) {
+                PrefetchRunAhead(operand, width, IntSpan(from).first(count), i, run);
                 copy(result + to[i] * width, operand + from[i] * width);
+              }
               continue;
             }
             VisitWidth(width, [&]<class T>(T) {
@@ -301,33 +308,37 @@ absl::StatusOr<Kernel> PrepareScatter(const Instruction& op) {
     run *= to_runs.dims[d];
     to_runs.dims[d] = from_runs.dims[d] = 1;
   }
-  const auto scatter = [=, to_starts = to_runs.AllOffsets(),
-                        from_starts = from_runs.AllOffsets()](const KernelCall& call) {
+  const auto scatter = [=](const KernelCall& call) {
     if (call.operand(arrays + 1).elements() == 0) return;
+    const Ints to_starts = to_runs.AllOffsets();
+    const Ints from_starts = from_runs.AllOffsets();
     const Pointers totals = DataOf(call.results);
     const Pointers updates = DataOf(call.operands.subspan(arrays + 1));
     std::array<int64_t, SliceLocator::kBatch> in_operand{};
     std::array<int64_t, SliceLocator::kBatch> in_slices{};
-    Ints to;
-    Ints from;
+    Ints to_list;
+    Ints from_list;
     const int64_t batch =
         std::clamp<int64_t>(4096 / std::ssize(to_starts), 1, SliceLocator::kBatch);
     for (int64_t first = 0; first < locator.count(); first += batch) {
       const int64_t count = std::min(batch, locator.count() - first);
       locator.Locate(call.operand(arrays), first, count, /*clamp=*/false, in_operand.data(),
                      in_slices.data());
-      to.resize(count * to_starts.size());
-      from.resize(to.size());
-      size_t runs = 0;
-      for (int64_t i = 0; i < count; ++i) {
-        for (size_t k = 0; k < to_starts.size() && in_operand[i] != SliceLocator::kOutside;
-             ++k, ++runs) {
-          to[runs] = in_operand[i] + to_starts[k];
-          from[runs] = in_slices[i] + from_starts[k];
+      IntSpan to = IntSpan(in_operand).first(count);
+      IntSpan from = in_slices;
+      if (to_starts.size() > 1 || Contains(to, SliceLocator::kOutside)) {
+        to_list.clear();
+        from_list.clear();
+        for (int64_t i = 0; i < count; ++i) {
+          for (size_t k = 0; k < to_starts.size() && to[i] != SliceLocator::kOutside; ++k) {
+            to_list.push_back(to[i] + to_starts[k]);
+            from_list.push_back(from[i] + from_starts[k]);
+          }
         }
+        to = to_list;
+        from = from_list;
       }
-      combine.AccumulateAt(totals, {to.data(), runs}, updates, {from.data(), runs}, run,
-                           call.worker);
+      combine.AccumulateAt(totals, to, updates, from, run, call.worker);
     }
   };
   return Kernel{scatter, Kernel::Storage::kInPlace};

@@ -6,7 +6,8 @@ namespace tpusim {
 
 void Kernel::operator()(const KernelCall& call) const {
   if (storage == Storage::kAlias) {
-    call.results[0] = call.operand(0).Alias(results[0], alias_offset);
+    call.results[0] =
+        call.operand(0).Alias(results[0], alias_offset ? alias_offset(call.operands) : 0);
     return;
   }
   bool empty = true;

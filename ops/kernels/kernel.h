@@ -74,13 +74,12 @@ struct Kernel {
 
   std::function<void(const KernelCall&)> run;
   Storage storage = Storage::kFresh;
-  int64_t alias_offset = 0;
+  std::function<int64_t(Operands)> alias_offset;  // In elements; null for 0.
   int first_updated = 0;
   Shapes results;
 
   // Fills in `call.results`. For kInPlace, a caller that solely owns such an operand may move it
-  // into
-  // its result beforehand, which saves the copy.
+  // into its result beforehand, which saves the copy.
   void operator()(const KernelCall& call) const;
 };
 

@@ -59,6 +59,11 @@ double Flops(const Instruction& instruction) {
   return static_cast<double>(instruction.shape().elements());
 }
 
+double WorkingBytes(const Instruction& instruction) {
+  const auto working_bytes = Definition(instruction.opcode).working_bytes;
+  return working_bytes != nullptr ? working_bytes(instruction) : 0;
+}
+
 double TotalFlops(const Computation& computation) {
   double flops = 0;
   for (const Instruction& op : computation.instructions()) {

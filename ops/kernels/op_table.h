@@ -13,6 +13,8 @@ struct OpDef {
   absl::StatusOr<Kernel> (*prepare)(const Instruction&) = nullptr;
   // Arithmetic operations, where that is not one for each element of the result.
   double (*flops)(const Instruction&) = nullptr;
+  // Memory that the kernel works in, where that can be far more than its operands and results.
+  double (*working_bytes)(const Instruction&) = nullptr;
 };
 
 using OpDefs = std::vector<OpDef>;
@@ -43,6 +45,7 @@ absl::Status InferInPlace(Instruction& instruction, bool real_sizes = false);
 absl::StatusOr<Kernel> Prepare(const Instruction& instruction);
 
 double Flops(const Instruction& instruction);
+double WorkingBytes(const Instruction& instruction);
 
 // Where the work of a loop must be guessed before it runs.
 inline constexpr double kGuessedLoopTurns = 16;

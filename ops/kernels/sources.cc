@@ -7,6 +7,11 @@ namespace {
 
 absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
 
+// Memory that will be written before it is read.
+absl::StatusOr<Kernel> PrepareAllocate(const Instruction&) {
+  return Kernel{[](const KernelCall&) {}};
+}
+
 absl::Status InferConstant(Inference& in) { return in.Results({in.attrs.literal.shape()}); }
 
 absl::Status InferCoreId(Inference& in) { return in.Result(DType::kU32, {}); }
@@ -62,10 +67,10 @@ absl::StatusOr<Kernel> PrepareAssert(const Instruction&) {
 
 OpDefs SourceOps() {
   return {
+      {Opcode::kAllocate, InferDeclared, PrepareAllocate},
       {Opcode::kAssert, InferAssert, PrepareAssert},
       {Opcode::kConstant, InferConstant},
       {Opcode::kCoreId, InferCoreId},
-
       {Opcode::kGetDimensionSize, InferGetDimensionSize, PrepareGetDimensionSize},
       {Opcode::kIota, InferIota, PrepareIota},
       {Opcode::kParameter, InferDeclared},

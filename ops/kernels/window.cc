@@ -18,8 +18,7 @@ absl::StatusOr<Extents> WindowCounts(const Inference& in, Extents extents) {
   for (size_t d = 0; d < extents.size(); ++d) {
     const int64_t size = extents[d].size;
     ASSIGN_OR_RETURN(extents[d], WindowCount(extents[d], in.attrs.window[d]));
-    padded.dims.push_back(
-        std::max<int64_t>(PaddedSize(size, WindowPadding(size, in.attrs.window[d])), 0));
+    padded.dims.push_back(WindowedSize(size, in.attrs.window[d]));
   }
   RETURN_IF_ERROR(At("the padded operand", padded.Validate()));
   return extents;
@@ -39,7 +38,7 @@ struct Windows {
     Dims padded;
     for (size_t d = 0; d < input.size(); ++d) {
       padding.push_back(WindowPadding(input[d], window[d]));
-      padded.push_back(std::max<int64_t>(PaddedSize(input[d], padding[d]), 0));
+      padded.push_back(WindowedSize(input[d], window[d]));
     }
     starts = elements = View::Dense(padded);
     for (int d = 0; d < starts.rank(); ++d) {
@@ -57,24 +56,6 @@ struct Windows {
   View elements;
 };
 
-struct Scan {
-  int axis;
-  bool backwards;
-};
-
-// A cumulative sum is written as a window that reaches back over the whole dimension.
-std::optional<Scan> AsScan(const Instruction& op) {
-  const std::vector<WindowDim>& window = op.attrs().window;
-  const auto slides = [](const WindowDim& dim) { return dim != WindowDim{}; };
-  if (op.shapes.size() != 1 || std::ranges::count_if(window, slides) != 1) return std::nullopt;
-  const auto axis = static_cast<int>(std::ranges::find_if(window, slides) - window.begin());
-  const int64_t size = window[axis].size;
-  if (size < op.operand_shape(0).dims[axis]) return std::nullopt;
-  if (window[axis] == WindowDim{.size = size, .low = size - 1}) return Scan{axis, false};
-  if (window[axis] == WindowDim{.size = size, .high = size - 1}) return Scan{axis, true};
-  return std::nullopt;
-}
-
 // Scans the middle dimension of dense [outer, length, inner] in place. `initial` has `inner`
 // elements.
 void ScanInPlace(const ElementFunction& function, std::byte* data, const Dims& dims, bool backwards,
@@ -86,15 +67,15 @@ void ScanInPlace(const ElementFunction& function, std::byte* data, const Dims& d
   function.AccumulateAt({data}, heads.AllOffsets(), {initial.data()}, Ints(outer, 0), inner,
                         worker);
   // Going across the rows first leaves no step waiting for the one before.
-  const View rest{{length - 1, outer}, {step, length * inner}, heads.offset + step};
-  Ints to;
-  Ints from;
-  for (int64_t done = 0; done < rest.elements(); done += kBatch) {
-    to.resize(std::min(kBatch, rest.elements() - done));
-    rest.Offsets(done, std::ssize(to), to.data());
-    from = to;
-    for (int64_t& offset : from) offset -= step;
-    function.AccumulateAt({data}, to, {data}, from, inner, worker);
+  const View pairs{
+      {length - 1, outer}, {step, length * inner}, backwards ? heads.offset + step : 0};
+  std::byte* const next = data + inner * initial.width();
+  Ints at;
+  for (int64_t done = 0; done < pairs.elements(); done += kBatch) {
+    at.resize(std::min(kBatch, pairs.elements() - done));
+    pairs.Offsets(done, std::ssize(at), at.data());
+    function.AccumulateAt({backwards ? data : next}, at, {backwards ? next : data}, at, inner,
+                          worker);
   }
 }
 
@@ -142,12 +123,25 @@ absl::StatusOr<Kernel> PrepareReduceWindow(const Instruction& op) {
 }
 
 double WindowFlops(const Instruction& op) {
-  if (op.opcode == Opcode::kReduceWindow && AsScan(op))
-    return static_cast<double>(op.shape().elements());
+  if (AsScan(op)) return static_cast<double>(op.shape().elements());
   const Shape& counts = op.opcode == Opcode::kReduceWindow ? op.shape() : op.operand_shape(1);
   auto flops = static_cast<double>(counts.elements());
   for (const WindowDim& dim : op.attrs().window) flops *= static_cast<double>(dim.size);
   return flops;
+}
+
+// Padded copies of the arrays, and the offsets of a window's elements.
+double WindowWorkingBytes(const Instruction& op) {
+  if (AsScan(op)) return 0;
+  const Dims& dims = op.operand_shape(0).dims;
+  double padded = op.opcode == Opcode::kSelectAndScatter ? sizeof(int32_t) : 0;
+  for (const Shape& shape : op.shapes) padded += ByteWidth(shape.type);
+  double offsets = sizeof(int64_t);
+  for (size_t d = 0; d < dims.size(); ++d) {
+    padded *= static_cast<double>(WindowedSize(dims[d], op.attrs().window[d]));
+    offsets *= static_cast<double>(op.attrs().window[d].size);
+  }
+  return padded + offsets;
 }
 
 absl::Status InferSelectAndScatter(Inference& in) {
@@ -185,6 +179,23 @@ absl::StatusOr<ElementFunction> CompileChooser(const Computation& select, bool h
   return ElementFunction::Compile(*chooser);
 }
 
+// Combines each element of `source` into `result` at its position, unless that is -1.
+void ScatterToChosen(const ElementFunction& scatter, const Tensor& source, const int32_t* positions,
+                     const Tensor& result, Worker& worker) {
+  constexpr int64_t kBatch = 512;
+  const Ints from = Sequence(kBatch);
+  Ints to(kBatch);
+  for (int64_t first = 0, end = source.elements(); first < end;) {
+    int64_t count = std::min(kBatch, end - first);
+    std::copy_n(positions + first, count, to.begin());
+    if (std::reduce(positions + first, positions + first + count, 0, std::bit_or()) < 0)
+      count = IndexOf(to, -1);
+    scatter.AccumulateAt({result.data()}, IntSpan(to).first(count), {source.element(first)}, from,
+                         1, worker);
+    for (first += count; first < end && positions[first] < 0;) ++first;
+  }
+}
+
 absl::StatusOr<Kernel> PrepareSelectAndScatter(const Instruction& op) {
   const Windows windows(op.shape().dims, op.attrs().window, op.operand_shape(1).dims);
   const bool has_padding = std::ranges::count(windows.padding, PadDim{}) < op.shape().rank();
@@ -204,28 +215,44 @@ absl::StatusOr<Kernel> PrepareSelectAndScatter(const Instruction& op) {
                   windows.starts, windows.elements.AllOffsets(), {}, chosen, worker);
     }
     Fill(source.width(), positions.elements(), call.result().data(), call.operand(2).data());
-    std::array<int64_t, 512> to{};
-    std::array<int64_t, 512> from{};
-    for (int64_t i = 0, end = source.elements(); i < end;) {
-      size_t count = 0;
-      for (; i < end && count < to.size(); ++i) {
-        to[count] = chosen[1].data<int32_t>()[i];
-        from[count] = i;
-        count += to[count] >= 0 ? 1 : 0;
-      }
-      scatter.AccumulateAt({call.result().data()}, {to.data(), count}, {source.data()},
-                           {from.data(), count}, 1, worker);
-    }
+    ScatterToChosen(scatter, source, chosen[1].data<int32_t>(), call.result(), worker);
   }};
 }
 
 }  // namespace
+
+std::vector<WindowDim> ScanWindow(IntSpan dims, Scan scan) {
+  std::vector<WindowDim> window(dims.size());
+  WindowDim& along = window[scan.axis];
+  along.size = std::max<int64_t>(dims[scan.axis], 1);
+  (scan.backwards ? along.high : along.low) = along.size - 1;
+  return window;
+}
+
+std::optional<Scan> AsScan(const Instruction& op) {
+  const std::vector<WindowDim>& window = op.attrs().window;
+  const auto slides = [](const WindowDim& dim) { return dim != WindowDim{}; };
+  if (op.opcode != Opcode::kReduceWindow || op.shapes.size() != 1 ||
+      std::ranges::count_if(window, slides) != 1)
+    return std::nullopt;
+  const auto axis = static_cast<int>(std::ranges::find_if(window, slides) - window.begin());
+  Dims reach = op.operand_shape(0).dims;
+  reach[axis] = std::max(reach[axis], window[axis].size);
+  for (bool backwards : {false, true}) {
+    if (window == ScanWindow(reach, {axis, backwards})) return Scan{axis, backwards};
+  }
+  return std::nullopt;
+}
 
 PadDim WindowPadding(int64_t size, const WindowDim& window) {
   if (window.same == 0) return {window.low, window.high, window.base_dilation - 1};
   const int64_t total = std::max<int64_t>(
       (CeilDiv(size, window.stride) - 1) * window.stride + Reach(window) - size, 0);
   return {total / 2, total - total / 2};
+}
+
+int64_t WindowedSize(int64_t size, const WindowDim& window) {
+  return std::max<int64_t>(PaddedSize(size, WindowPadding(size, window)), 0);
 }
 
 absl::StatusOr<Extent> WindowCount(const Extent& input, const WindowDim& window) {
@@ -240,14 +267,16 @@ absl::StatusOr<Extent> WindowCount(const Extent& input, const WindowDim& window)
                           (window.same != 0 || window.low + window.high == Reach(window) - 1);
   if (keeps_size) return input;
   if (window.same != 0) return input.Resized(CeilDiv(input.size, window.stride));
-  const int64_t room = PaddedSize(input.size, WindowPadding(input.size, window)) - Reach(window);
+  const int64_t room = WindowedSize(input.size, window) - Reach(window);
   return input.Resized(room < 0 ? 0 : room / window.stride + 1);
 }
 
 OpDefs WindowOps() {
   return {
-      {Opcode::kReduceWindow, InferReduceWindow, PrepareReduceWindow, WindowFlops},
-      {Opcode::kSelectAndScatter, InferSelectAndScatter, PrepareSelectAndScatter, WindowFlops},
+      {Opcode::kReduceWindow, InferReduceWindow, PrepareReduceWindow, WindowFlops,
+       WindowWorkingBytes},
+      {Opcode::kSelectAndScatter, InferSelectAndScatter, PrepareSelectAndScatter, WindowFlops,
+       WindowWorkingBytes},
   };
 }
 

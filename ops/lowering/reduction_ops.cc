@@ -59,9 +59,9 @@ absl::Status LowerArgMax(OpContext& c) {
   ASSIGN_OR_RETURN(ComputationPtr combiner, ArgMaxCombiner(x.type()));
   x = c.RequireAtLeast(x, b.SizeOf(x, axis), 1,
                        "the axis has the size $0, and so no largest element");
-  Instruction reduce{Opcode::kReduce,
-                     {x, b.Iota(DType::kS32, b.SizesOf(x), axis),
-                      b.Scalar(x.type(), Lowest(x.type())), b.Int(kMaxDimension)}};
+  Instruction reduce{
+      Opcode::kReduce,
+      {x, b.Iota(DType::kS32, b.SizesOf(x), axis), b.Scalar(x.type(), Lowest(x.type())), b.Int(0)}};
   reduce.set_attrs({.dimensions = {axis}});
   reduce.called = {std::move(combiner)};
   return c.Result(b.Add(std::move(reduce))[1]);

@@ -1,10 +1,14 @@
+#include "absl/strings/match.h"
 #include "ops/base/text.h"
 #include "ops/kernels/dot.h"
 #include "ops/kernels/element_function.h"
 #include "ops/kernels/factorizations.h"
 #include "ops/kernels/onednn.h"
 #include "ops/kernels/op_table.h"
+#include "runtime/compiler/arg_max.h"
+#include "runtime/compiler/long_scans.h"
 #include "runtime/compiler/passes.h"
+#include "runtime/compiler/scan_stacks.h"
 #include "runtime/compiler/simplifier.h"
 
 namespace tpusim {
@@ -28,6 +32,8 @@ class Expander {
         if (IsFactorization(op.attrs().target)) break;
         return {b_.Fail(Unsupported(op.attrs().target))};
       case Opcode::kWhile:
+        operands = LeaveStacksUnfilled(op, std::move(operands), b_);
+        [[fallthrough]];
       case Opcode::kConditional:
         return CopyThroughControlFlow(op, std::move(operands), b_, [&](const Computation& inner) {
           return Expander(options_).Run(inner);
@@ -46,12 +52,13 @@ class Expander {
       case Opcode::kTriangularSolve:
         for (Value& operand : operands) operand = b_.Convert(operand, LaneType(operand.type()));
         return {b_.Convert(b_.Copy(op, operands)[0], op.shape().type)};
+      case Opcode::kReduce:
+        if (const std::optional<Opcode> fold = SingleFoldOf(*op.called[0]))
+          return {ExpandFold(op, *fold, operands[0], operands[1])};
+        if (std::optional<Values> found = ExpandArgMax(op, operands, b_)) return *std::move(found);
+        break;
       default:
         break;
-    }
-    if (const std::optional<Opcode> fold =
-            op.opcode == Opcode::kReduce ? SingleFoldOf(*op.called[0]) : std::nullopt) {
-      return {ExpandFold(op, *fold, operands[0], operands[1])};
     }
     Instruction copy{op.opcode, std::move(operands), op.shapes, op.attributes};
     for (const ComputationPtr& function : op.called) {
@@ -59,6 +66,7 @@ class Expander {
       if (!simplified.ok()) return {b_.Fail(simplified.status())};
       copy.called.push_back(*std::move(simplified));
     }
+    if (const std::optional<Value> scanned = ExpandLongScan(copy, b_)) return {*scanned};
     return b_.Add(std::move(copy));
   }
 
@@ -67,7 +75,9 @@ class Expander {
       return Invalid(
           "is a Pallas kernel (tpu_custom_call), which can be estimated but not run; export it "
           "with interpret=True");
-    return Invalid("the custom call ", Quoted(target), " is not supported");
+    const bool for_cpu = absl::StartsWith(target, "lapack_");
+    return Invalid("the custom call ", Quoted(target), " is not supported",
+                   for_cpu ? "; export the program with lowering_platforms=(\"tpu\",)" : "");
   }
 
   absl::StatusOr<ComputationPtr> SimplifyFunction(const Computation& function) {

@@ -22,6 +22,11 @@ absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Values operands, Buil
   Values results =
       inner.Rebuild(*body, Values(state), [&](const Instruction& op, Values inner_operands) {
         if (invariant[op.id]) before.Set(op.results(), outer.Copy(op, before.Get(op.operands)));
+        if (op.opcode == Opcode::kDynamicSlice && invariant[op.operands[0]->id] &&
+            !invariant[op.id]) {
+          return Values{inner.Op(op.opcode, std::move(inner_operands),
+                                 {.sizes = op.attrs().sizes, .may_alias = true}, op.shapes)};
+        }
         if (!invariant[op.id] || !IsWorthHoisting(op))
           return inner.Copy(op, std::move(inner_operands));
         Values parameters;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ops/kernels/op_table.h"
 #include "runtime/meeting_room.h"
 
 namespace tpusim {
@@ -24,11 +25,7 @@ Slot PlanWriter::NewSlot(bool shared, Value value) {
   const int index = frame.unused.back();
   frame.unused.pop_back();
   frame.bytes += frame.slots[index].bytes = static_cast<double>(value.shape().bytes());
-  MemoryPlan& memory = plan_->memory;
-  if (memory.largest == nullptr || value.shape().bytes() > memory.largest_shape.bytes()) {
-    memory.largest = value.instruction;
-    memory.largest_shape = value.shape();
-  }
+  NoteArray(frame.slots[index].bytes, *value.instruction, &value.shape());
   return {index, shared};
 }
 
@@ -38,6 +35,13 @@ Slot PlanWriter::ConstantSlot(const Tensor& literal) {
   plan_->shared_frame.resize(frame.slots.size());
   plan_->shared_frame.back() = literal;
   return {static_cast<int>(frame.slots.size()) - 1, true};
+}
+
+void PlanWriter::NoteArray(double bytes, const Instruction& owner, const Shape* shape) {
+  if (bytes <= largest_bytes_) return;
+  largest_bytes_ = bytes;
+  plan_->memory.largest = absl::StrCat(
+      shape != nullptr ? shape->ToString() + "," : "the padded input", " of ", owner.Describe());
 }
 
 void PlanWriter::CountMemory(const Step& step) {
@@ -50,8 +54,14 @@ void PlanWriter::CountMemory(const Step& step) {
           copies * static_cast<double>(operand.shape().bytes());
     }
   }
-  memory.shared_bytes = std::max(memory.shared_bytes, frames_[1].bytes);
-  memory.running_bytes = std::max(memory.running_bytes, frames_[0].bytes + partial_bytes_);
+  std::array<double, 2> bytes = {frames_[0].bytes + partial_bytes_, frames_[1].bytes};
+  if (step.kind == Step::Kind::kKernel) {
+    const double working = WorkingBytes(*step.instruction);
+    bytes[step.shared] += working;
+    NoteArray(working, *step.instruction, nullptr);
+  }
+  memory.running_bytes = std::max(memory.running_bytes, bytes[0]);
+  memory.shared_bytes = std::max(memory.shared_bytes, bytes[1]);
   if (step.shared || step.kind == Step::Kind::kWait) {
     memory.waiting_bytes = std::max(memory.waiting_bytes, frames_[0].bytes + contributed_bytes_);
     contributed_bytes_ = partial_bytes_ = 0;

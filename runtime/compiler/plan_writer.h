@@ -42,14 +42,17 @@ class PlanWriter {
     double bytes = 0;
   };
 
+  // Without a shape, it is what the kernel works in.
+  void NoteArray(double bytes, const Instruction& owner, const Shape* shape);
   void CountMemory(const Step& step);
 
   int64_t replicas_;
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
   std::array<Frame, 2> frames_;       // A core's, and the shared one.
   std::vector<int> common_meetings_;  // Those that several instructions may use.
-  double contributed_bytes_ = 0;      // Whole operands that wait in meetings, for each core.
-  double partial_bytes_ = 0;          // Partial sums, for each thread.
+  double largest_bytes_ = 0;
+  double contributed_bytes_ = 0;  // Whole operands that wait in meetings, for each core.
+  double partial_bytes_ = 0;      // Partial sums, for each thread.
 };
 
 }  // namespace tpusim

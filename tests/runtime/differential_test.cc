@@ -1,5 +1,6 @@
 // The compiled plan against the slow evaluator, on random programs. TPUSIM_PROGRAMS and TPUSIM_SEED
 // set how many there are and the first seed.
+#include "hwy/targets.h"
 #include "ops/hlo/parser.h"
 #include "ops/hlo/printer.h"
 #include "tests/support/evaluator.h"
@@ -21,15 +22,25 @@ void CheckProgram(const RandomProgram& program, bool through_text) {
   EXPECT_TRUE(Agree(got, want));
 }
 
-TEST(Differential, PlansAgreeWithTheEvaluator) {
+void CheckPrograms(int64_t usual_count) {
   const int64_t first = SettingOr("TPUSIM_SEED", 0);
-  const int64_t count = SettingOr("TPUSIM_PROGRAMS", 400);
+  const int64_t count = SettingOr("TPUSIM_PROGRAMS", usual_count);
   for (int64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE(absl::StrCat("TPUSIM_SEED=", seed, " TPUSIM_PROGRAMS=1 prints this program"));
     ASSERT_OK_AND_ASSIGN(const RandomProgram program, RandomProgram::Make(seed));
     if (count == 1) std::cout << PrintModule(program.module) << std::flush;
     CheckProgram(program, /*through_text=*/seed % 4 == 0);
   }
+}
+
+TEST(Differential, PlansAgreeWithTheEvaluator) { CheckPrograms(400); }
+
+TEST(Differential, SoDoTheKernelsForOlderProcessors) {
+  for (const int64_t missing : {HWY_AVX3, HWY_AVX3 | HWY_AVX2}) {
+    hwy::DisableTargets(missing);
+    CheckPrograms(150);
+  }
+  hwy::DisableTargets(0);
 }
 
 }  // namespace

@@ -156,6 +156,15 @@ TEST(Pod, LimitsNameTheirFlags) {
             absl::StatusCode::kCancelled);
 }
 
+TEST(Pod, TheMemoryLimitCountsAWindowsPaddedInput) {
+  EXPECT_THAT(
+      RunText(R"(x = f32[1] parameter(0)
+                         zero = f32[] constant(0)
+                         ROOT y = f32[2] reduce-window(x, zero), window={size=1 stride=2000000000 pad=0_2000000000}, to_apply=add)",
+              {"f32[1] {1}"}, {.pod = {.max_memory = 1 << 30}}),
+      testing::AllOf(testing::HasSubstr("7.45 GiB"), testing::HasSubstr("padded input of 'y'")));
+}
+
 TEST(Determinism, CollectivesGiveTheSameBitsEveryTime) {
   ASSERT_OK_AND_ASSIGN(const Module module, ParseSnippet(kSumsInALoop));
   // A shared count runs the loop in step; one for each replica lets every core go at its own pace.

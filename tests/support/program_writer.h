@@ -49,6 +49,7 @@ class ProgramWriter {
   // Control flow and collectives, in random_program.cc.
   Values TakeParameters(ValueSpan like);
   Values While(Value x);
+  Values Scan(Value x);
   Values Conditional(Value x);
   Values Call(Value x);
   Values Collective(Value x);

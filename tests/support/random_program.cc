@@ -165,9 +165,9 @@ void ProgramWriter::WriteSteps(int64_t count) {
                                   &W::Sort,         &W::Dot,
                                   &W::Dot,          &W::Convolution,
                                   &W::DynamicSlice, &W::GatherOrScatter,
-                                  &W::While,        &W::Conditional,
-                                  &W::Call,         &W::Collective,
-                                  &W::Collective});
+                                  &W::While,        &W::Scan,
+                                  &W::Conditional,  &W::Call,
+                                  &W::Collective,   &W::Collective});
     for (Value result : (this->*step)(Recent())) {
       if (!b_.ok() || Bulk(result) > 8 * setting_.most_elements || result.rank() > 6) continue;
       const auto is_tame = [&](Value v) { return !IsFloat(v.type()) || tame_.contains(v); };
@@ -204,6 +204,35 @@ Values ProgramWriter::While(Value x) {
       kWhile, state, {},
       {Finished(condition.b_, {condition.b_.Compare(Direction::kLt, tested[0], tested[1])}),
        Finished(body.b_, next)});
+}
+
+// As JAX writes it: each turn reads a row of x and writes a row of a stack. Some stop a row short.
+Values ProgramWriter::Scan(Value x) {
+  if (depth_ >= 2 || x.rank() == 0 || !x.shape().is_static() || x.dims()[0] == 0 || x.dims()[0] > 5)
+    return {};
+  const int64_t length = x.dims()[0];
+  const Values state{b_.Int(0), x, b_.Like(x, 1.0)};
+  ProgramWriter condition(setting_, depth_ + 1, false);
+  const Value go_on = condition.b_.Compare(Direction::kLt, condition.TakeParameters(state)[0],
+                                           condition.b_.Int(length - random_.Of({0, 0, 0, 1})));
+  ProgramWriter body(setting_, depth_ + 1, in_lockstep_);
+  Builder& b = body.b_;
+  Values next = body.TakeParameters(state);
+  body.pool_.pop_back();
+  Values starts(x.rank(), b.Int(0));
+  starts[0] = random_.OneIn(2) ? next[0] : b.Op(kSubtract, {b.Int(length - 1), next[0]});
+  const auto at_row = [&](Values operands) {
+    operands.insert(operands.end(), starts.begin(), starts.end());
+    return operands;
+  };
+  Ints row = Join({x.dims()});
+  row[0] = 1;
+  body.pool_.push_back(
+      b.Op(kDynamicSlice, at_row({next[random_.Of({1, 1, 1, 2})]}), {.sizes = row}));
+  body.WriteSteps(random_.Below(3));
+  next[2] = b.Op(kDynamicUpdateSlice, at_row({next[2], body.Operand(x.type(), FixedSizes(row))}));
+  next[0] = b.Op(kAdd, {next[0], b.Int(1)});
+  return {Apply(kWhile, state, {}, {Finished(condition.b_, {go_on}), Finished(b, next)}).back()};
 }
 
 Values ProgramWriter::Conditional(Value x) {

@@ -134,13 +134,16 @@ Values ProgramWriter::ArgMax(Value x) {
                   f.Parameter({x.type(), {}}), f.Parameter({DType::kS32, {}})};
   const Value tie = f.Op(
       kAnd, {f.Compare(Direction::kEq, in[0], in[2]), f.Compare(Direction::kLt, in[1], in[3])});
-  const Value keep = f.Op(kOr, {f.Compare(Direction::kGt, in[0], in[2]), tie});
+  const Value keep = f.Op(kOr, {f.Op(kOr, {f.Compare(Direction::kGt, in[0], in[2]),
+                                           f.Compare(Direction::kNe, in[0], in[0])}),
+                                tie});
   const ComputationPtr combiner =
       Finished(f, {f.Select(keep, in[0], in[2]), f.Select(keep, in[1], in[3])});
-  const Value positions = b_.Iota(DType::kS32, b_.SizesOf(x), random_.Below(x.rank()));
-  return Apply(kReduce,
-               {x, positions, b_.Scalar(x.type(), Lowest(x.type())), b_.Int(kMaxDimension)},
-               {.dimensions = random_.Subset(x.rank())}, {combiner});
+  const int64_t axis = random_.Below(x.rank());
+  const Value positions = b_.Iota(DType::kS32, b_.SizesOf(x), axis);
+  return Apply(kReduce, {x, positions, b_.Scalar(x.type(), Lowest(x.type())), b_.Int(0)},
+               {.dimensions = random_.OneIn(2) ? Ints{axis} : random_.Subset(x.rank())},
+               {combiner});
 }
 
 WindowDim ProgramWriter::AnyWindow(bool dilates_base) {
