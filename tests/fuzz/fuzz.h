@@ -30,6 +30,8 @@ inline void ReadEveryElement(const absl::StatusOr<Tensor>& tensor) {
   if (tensor.ok() && tensor->elements() > 0) NestedText(*tensor, "[]");
 }
 
+inline bool IsSmall(const Module& module) { return module.entry->inlined_size() < 5000; }
+
 inline bool IsQuick(const Computation& computation) {
   return std::ranges::all_of(computation.instructions(), [](const Instruction& op) {
     return Flops(op) < 1e6 && std::ranges::all_of(op.called, [](const ComputationPtr& callee) {
@@ -40,7 +42,7 @@ inline bool IsQuick(const Computation& computation) {
 
 // Runs on small numbers, with bounded dimensions at a different size on each replica.
 inline absl::Status RunIfQuick(const Module& module, int64_t replicas) {
-  REQUIRE(replicas <= kMostReplicas && module.entry->inlined_size() < 5000, "too large");
+  REQUIRE(replicas <= kMostReplicas && IsSmall(module), "too large");
   ASSIGN_OR_RETURN(const ComputationPtr inlined, InlineModule(module, replicas));
   REQUIRE(IsQuick(*inlined), "too slow");
   ASSIGN_OR_RETURN(Executable executable, Executable::Compile(module, replicas, {}));

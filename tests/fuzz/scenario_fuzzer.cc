@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include "sim/check/check.h"
+#include "sim/estimate/forecast.h"
 #include "sim/formats/json.h"
 #include "sim/run/simulation.h"
 #include "sim/scenario/reader.h"
@@ -14,6 +16,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const absl::StatusOr<Scenario> scenario = ReadScenario(*json, "no such folder/a.json", options);
   if (!scenario.ok() || scenario->replicas > fuzz::kMostReplicas || scenario->steps > 5) return 0;
   Simulation simulation(*scenario, fuzz::kSmallPod);
-  simulation.RunAll().IgnoreError();
+  if (!simulation.RunAll().ok()) return 0;
+  ForecastScenario(*scenario, fuzz::kSmallPod).IgnoreError();
+  Check(*scenario, fuzz::kSmallPod, {}).IgnoreError();
   return 0;
 }
