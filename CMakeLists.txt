@@ -18,12 +18,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 include(cmake/dependencies.cmake)
+include(cmake/precompile.cmake)
 
 # Without contraction an expression rounds the same in a vector loop as in its scalar tail.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside std::string and absl::InlinedVector, wrongly.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+  add_compile_options(-Wno-array-bounds -Wno-maybe-uninitialized -Wno-restrict)
 endif()
 if(TPUSIM_WERROR)
   add_compile_options(-Werror)

@@ -6,6 +6,7 @@ target_link_libraries(tpusim_ops
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::inlined_vector absl::statusor
          absl::str_format absl::strings
   PRIVATE hwy::hwy hwy::hwy_contrib ${DNNL_LIBRARY} ${GOMP_LIBRARY} ${SLEEF_LIBRARY})
+precompile_common_headers(tpusim_ops)
 
 # Loops that must vectorise. Nothing here reads errno or floating-point exceptions.
 set(vector_options -fopenmp-simd -fno-math-errno -fno-trapping-math)
@@ -13,6 +14,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT TPUSIM_SANITIZE)
   list(APPEND vector_options -O3)
 endif()
 set_source_files_properties(
-  kernels/factorizations.cc kernels/gemm.cc kernels/lanes.cc kernels/linear_algebra.cc kernels/loop_program.cc kernels/random.cc
-  kernels/sort.cc kernels/tile_copy.cc kernels/transcendental.cc kernels/window.cc tensor/view.cc
-  PROPERTIES COMPILE_OPTIONS "${vector_options}")
+  kernels/factorizations.cc kernels/gemm.cc kernels/gemm_shortcuts.cc kernels/gemm_tiles.cc
+  kernels/interleave.cc kernels/lanes.cc kernels/linear_algebra.cc kernels/loop_program.cc
+  kernels/random.cc kernels/sort.cc kernels/tile_copy.cc kernels/transcendental.cc kernels/window.cc
+  tensor/view.cc
+  PROPERTIES COMPILE_OPTIONS "${vector_options}" SKIP_PRECOMPILE_HEADERS ON)

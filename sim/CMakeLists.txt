@@ -5,6 +5,7 @@ add_library(tpusim_sim STATIC ${sources})
 target_link_libraries(tpusim_sim
   PUBLIC tpusim_runtime nlohmann_json::nlohmann_json
   PRIVATE tpusim_flags ${ZIP_LIBRARY} ${CSV_LIBRARY} Threads::Threads)
+precompile_common_headers(tpusim_sim <filesystem> <nlohmann/json_fwd.hpp>)
 
 # CLI11 is slow to optimise and runs once. The linker keeps the first copy of each inline function,
 # such as std::string's, so this code is a library of its own that comes after the optimised ones.

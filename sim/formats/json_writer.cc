@@ -12,6 +12,8 @@ JsonWriter& JsonWriter::Raw(absl::string_view json) {
   return *this;
 }
 
+std::string JsonWriter::Take() { return std::exchange(text_, {}); }
+
 JsonWriter& JsonWriter::Begin(char bracket) {
   Raw({&bracket, 1});
   after_value_ = false;

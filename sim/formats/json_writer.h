@@ -37,7 +37,7 @@ class JsonWriter {
 
   // What has been written since the last Take.
   const std::string& text() const { return text_; }
-  std::string Take() { return std::exchange(text_, {}); }
+  std::string Take();
 
  private:
   JsonWriter& Begin(char bracket);
