@@ -120,7 +120,9 @@ HWY_INLINE Floats Polynomial(Floats x, float c0, Rest... rest) {
 // exp(x) = 2^n exp(x - n log 2), within 1.5 ulp.
 HWY_INLINE Floats Exp(Floats x) {
   const hn::ScalableTag<float> floats;
-  const Floats clamped = hn::Min(hn::Max(x, Splat(-104)), Splat(89));
+  // Masked scores lie far below this, and a product that underflows is slow.
+  const auto vanishes = x < Splat(-104);
+  const Floats clamped = hn::IfThenZeroElse(vanishes, hn::Min(x, Splat(89)));
   // Adding this leaves n, plus two exponent biases, in the low bits.
   const Floats shift = Splat(0x1.8p23F + 2 * 127);
   const Floats shifted = hn::MulAdd(clamped, Splat(std::numbers::log2e_v<float>), shift);
@@ -134,7 +136,7 @@ HWY_INLINE Floats Exp(Floats x) {
       Polynomial(rest, 1.F, 1.F, 0.49999994F, 0.16666431F, 0.041668F, 0.00837419F, 0.00138436F) *
       hn::BitCast(floats, hn::ShiftLeft<23>(half)) *
       hn::BitCast(floats, hn::ShiftLeft<23>(exponents - half));
-  return hn::IfThenElse(hn::IsNaN(x), x, power);
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(vanishes, power));
 }
 
 // A minimax quotient, within 6 ulp. From 9 on, tanh rounds to 1.
