@@ -43,13 +43,16 @@ class Packer {
   bool IsWorthPacking(const Instruction& dot) const {
     const Shape& rhs = dot.operand_shape(1);
     const Ints columns = RhsFreeDims(dot);
-    return !dot.attrs().use_onednn && rhs.is_static() && !columns.empty() &&
-           rhs.rank() < kMaxRank && dot.shape().rank() < kMaxRank &&
-           rhs.dims[columns.back()] % GemmPanelWidth(rhs.type) == 0 && rhs.bytes() <= budget_ &&
+    if (columns.empty()) return false;
+    const int64_t length = rhs.dims[columns.back()];
+    const bool fills_panels = 3 * RoundUp(length, GemmPanelWidth(rhs.type)) <= 4 * length;
+    return !dot.attrs().use_onednn && rhs.is_static() && fills_panels && rhs.rank() < kMaxRank &&
+           dot.shape().rank() < kMaxRank && rhs.bytes() <= budget_ &&
            Product(Pick(dot.operand_shape(0).dims, LhsFreeDims(dot))) <= kMostRows;
   }
 
-  // x[m,k] w[k,n] becomes x[m,k] w[n/16,k,16], whose result [m,n/16,16] is the same memory.
+  // x[m,k] w[k,n] becomes x[m,k] w[n/16,k,16], whose result [m,n/16,16] is the same memory. The
+  // last panel is filled up with zeros.
   Value Pack(const Instruction& dot, Value lhs, Value rhs, Builder& b) {
     budget_ -= rhs.shape().bytes();
     Attributes attrs = dot.attrs();
@@ -58,7 +61,11 @@ class Packer {
     const auto batch = std::ssize(attrs.rhs_batch);
     const auto outer = batch + std::ssize(columns);
     const auto depth = std::ssize(attrs.rhs_contracting);
-    Value packed = b.Transpose(rhs, Join({attrs.rhs_batch, columns, attrs.rhs_contracting}));
+    const int64_t length = dot.shape().dims.back();
+    std::vector<PadDim> padding(rhs.rank());
+    padding[columns.back()].high = RoundUp(length, width) - length;
+    Value packed = b.Transpose(b.Pad(rhs, b.Scalar(rhs.type(), 0.0), std::move(padding)),
+                               Join({attrs.rhs_batch, columns, attrs.rhs_contracting}));
     Sizes split = b.SizesOf(packed);
     if (!b.ok()) return packed;
     split[outer - 1].bound /= width;
@@ -70,8 +77,8 @@ class Packer {
     const Value product =
         b.Op(Opcode::kDot, {lhs, b.Op(Opcode::kCopy, {packed})}, std::move(attrs), dot.shapes);
     Sizes joined = b.SizesOf(product, Sequence(std::max(product.rank() - 2, 0)));
-    joined.push_back(dot.shape().dims.back());
-    return b.Reshape(product, joined);
+    joined.push_back(RoundUp(length, width));
+    return b.Slice(b.Reshape(product, joined), dot.shape().rank() - 1, 0, length);
   }
 
   int64_t budget_ = kBudgetBytes;

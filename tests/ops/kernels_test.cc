@@ -100,7 +100,7 @@ TEST(Transcendentals, MatchTheCLibraryAtTheEdgesAndBetween) {
         const double exact = ToDouble(want.at(i));
         const double slack =
             type == DType::kF32 ? 6e-7 * std::abs(exact) + 2e-38 : 2e-15 * std::abs(exact);
-        ASSERT_THAT(ToDouble(got.at(i)),
+        EXPECT_THAT(ToDouble(got.at(i)),
                     testing::NanSensitiveDoubleNear(exact, std::isfinite(exact) ? slack : 0))
             << OpcodeName(opcode) << " of " << TypeName(type) << " "
             << NumberText(points[i / count]) << " (and " << NumberText(points[i % count]) << ")";

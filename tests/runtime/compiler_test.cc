@@ -1,6 +1,8 @@
 // What the passes make of small programs, and faults that they once had.
 #include "ops/lowering/named_ops.h"
 #include "runtime/plan.h"
+#include "tests/support/evaluator.h"
+#include "tests/support/random.h"
 #include "tests/support/run_program.h"
 
 namespace tpusim {
@@ -72,6 +74,22 @@ TEST(Compiler, ARaggedReduceOverASizeOfOneFusesWithARowReduce) {
                        ROOT negated = f32[2] negate(rows))",
                     {"f32[2,2,1] {{{1}, {-2}}, {{3}, {4}}}"}),
             "f32[2] {-3, -7}");
+}
+
+TEST(Compiler, ASharedWeightOfAnyWidthIsPacked) {
+  ASSERT_OK_AND_ASSIGN(const Module module, ParseSnippet(R"(
+      x = f32[5,9] parameter(0)
+      w = f32[9,250] parameter(1)
+      ROOT y = f32[5,250] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0})"));
+  Random random(1);
+  const auto draw = [&](int i) { return random.Elements(module.entry->parameters[i].shape(), 9); };
+  const ReplicaValues arguments{{{draw(0), draw(0)}}, {{draw(1)}}};
+  EXPECT_TRUE(Agree(RunOnPod(module, arguments, {{.replicas = 2}}).value(),
+                    Evaluate(module, arguments, 2, false).value()));
+  const auto plan = Executable::Compile(module, 2, {}).value().PlanFor({false, true}).value();
+  EXPECT_TRUE(std::ranges::any_of(plan->steps, [](const Step& step) {
+    return step.shared && step.kind == Step::Kind::kKernel;
+  }));
 }
 
 TEST(Compiler, RefusesACustomCallByNameAndSourceLine) {
