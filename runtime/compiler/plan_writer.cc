@@ -8,10 +8,11 @@
 namespace tpusim {
 namespace {
 
-// On a TPU, cores in different branches meet if their collectives look the same.
+// On a TPU, cores in different branches meet if their collectives look the same. These two have
+// operands of the same shapes.
 bool CanMeet(const Instruction& a, const Instruction& b) {
-  return a.opcode == b.opcode && ShapesOf(a.operands) == ShapesOf(b.operands) &&
-         a.attrs() == b.attrs() && std::ranges::equal(a.called, b.called, SameFunction);
+  return a.opcode == b.opcode && a.attrs() == b.attrs() &&
+         std::ranges::equal(a.called, b.called, SameFunction);
 }
 
 }  // namespace
@@ -91,13 +92,15 @@ void PlanWriter::Release(std::vector<Slot>& dead) {
 
 absl::StatusOr<int> PlanWriter::MeetingFor(const Instruction& collective, bool alone) {
   std::vector<Meeting>& meetings = plan_->meetings;
-  for (size_t i = 0; i < common_meetings_.size() && !alone; ++i) {
-    if (CanMeet(*meetings[common_meetings_[i]].instruction, collective)) return common_meetings_[i];
+  std::vector<int>& alike =
+      common_meetings_[{collective.attrs().channel, ShapesOf(collective.operands)}];
+  for (size_t i = 0; i < alike.size() && !alone; ++i) {
+    if (CanMeet(*meetings[alike[i]].instruction, collective)) return alike[i];
   }
   ASSIGN_OR_RETURN(Meeting meeting, MakeMeeting(collective, replicas_,
                                                 meetings.empty() ? nullptr : &meetings.back()));
   meeting.is_common = !alone;
-  if (!alone) common_meetings_.push_back(static_cast<int>(meetings.size()));
+  if (!alone) alike.push_back(static_cast<int>(meetings.size()));
   meetings.push_back(std::move(meeting));
   return static_cast<int>(meetings.size()) - 1;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "absl/container/flat_hash_map.h"
 #include "runtime/plan.h"
 
 namespace tpusim {
@@ -48,8 +49,9 @@ class PlanWriter {
 
   int64_t replicas_;
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
-  std::array<Frame, 2> frames_;       // A core's, and the shared one.
-  std::vector<int> common_meetings_;  // Those that several instructions may use.
+  std::array<Frame, 2> frames_;  // A core's, and the shared one.
+  // Those that several instructions may use, by channel and operands.
+  absl::flat_hash_map<std::pair<int64_t, Shapes>, std::vector<int>> common_meetings_;
   double largest_bytes_ = 0;
   double contributed_bytes_ = 0;  // Whole operands that wait in meetings, for each core.
   double partial_bytes_ = 0;      // Partial sums, for each thread.

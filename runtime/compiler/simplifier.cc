@@ -21,6 +21,7 @@ size_t Simplifier::Hash::operator()(const Instruction* op) const {
   Ints details;
   for (const SliceDim& dim : attrs.slice) details.push_back(dim.start);
   for (const PadDim& dim : attrs.padding) details.push_back(dim.low);
+  for (const WindowDim& dim : attrs.window) details.insert(details.end(), {dim.stride, dim.low});
   return absl::HashOf(op->opcode, op->operands, op->shapes, attrs.dimensions, details,
                       attrs.literal.has_value() ? attrs.literal.bytes() : "");
 }

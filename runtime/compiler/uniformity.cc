@@ -15,7 +15,7 @@ Uniformity::Flags Uniformity::FlagsOf(ValueSpan values, const ValueMap<bool>& un
 
 const ValueMap<bool>& Uniformity::Of(const Computation& computation,
                                      const Flags& uniform_parameters) {
-  const std::pair key(&computation, uniform_parameters);
+  const Key key(&computation, uniform_parameters);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
   ValueMap<bool> uniform(computation);
   for (size_t i = 0; i < uniform_parameters.size(); ++i)
@@ -35,16 +35,41 @@ bool Uniformity::RunsInStep(const Instruction& control, const ValueMap<bool>& un
   return Of(condition, LoopState(control, uniform))[condition.results[0]];
 }
 
-// The largest part of the state that starts uniform and stays so.
 Uniformity::Flags Uniformity::LoopState(const Instruction& loop, const ValueMap<bool>& uniform) {
-  const Computation& body = *loop.called[1];
-  Flags state = FlagsOf(loop.operands, uniform);
-  for (Flags before; state != before;) {
-    before = state;
-    const ValueMap<bool>& inside = Of(body, state);
-    for (size_t i = 0; i < state.size(); ++i) state[i] = state[i] && inside[body.results[i]];
+  const Key key(loop.called[1].get(), FlagsOf(loop.operands, uniform));
+  if (const auto known = settled_.find(key); known != settled_.end()) return known->second;
+  return settled_[key] = Settle(*key.first, key.second);
+}
+
+// The largest part of the state that starts uniform and stays so. A loss is passed on to its users
+// alone, since it may take as many turns to spread as the state has elements.
+Uniformity::Flags Uniformity::Settle(const Computation& body, const Flags& initial) {
+  ValueMap<bool> inside = Of(body, initial);
+  ValueMap<std::vector<const Instruction*>> users(body);
+  for (const Instruction& op : body.instructions()) {
+    for (Value operand : op.operands) users[operand].push_back(&op);
   }
-  return state;
+  ValueMap<Values> next_turn(body);
+  Values lost;
+  const auto lose = [&](Value value) {
+    if (std::exchange(inside[value], false)) lost.push_back(value);
+  };
+  for (size_t i = 0; i < body.results.size(); ++i) {
+    next_turn[body.results[i]].push_back(body.parameters[i]);
+    if (!inside[body.results[i]]) lose(body.parameters[i]);
+  }
+  while (!lost.empty()) {
+    const Value value = lost.back();
+    lost.pop_back();
+    for (Value parameter : next_turn[value]) lose(parameter);
+    for (const Instruction* user : users[value]) {
+      const Flags flags = Results(*user, inside);
+      for (Value result : user->results()) {
+        if (!flags[result.index]) lose(result);
+      }
+    }
+  }
+  return FlagsOf(body.parameters, inside);
 }
 
 Uniformity::Flags Uniformity::Results(const Instruction& op, const ValueMap<bool>& uniform) {

@@ -24,11 +24,15 @@ class Uniformity {
   static Flags FlagsOf(ValueSpan values, const ValueMap<bool>& uniform);
 
  private:
+  using Key = std::pair<const Computation*, Flags>;
+
   Flags Results(const Instruction& op, const ValueMap<bool>& uniform);
   Flags LoopState(const Instruction& loop, const ValueMap<bool>& uniform);
+  Flags Settle(const Computation& body, const Flags& initial);
 
   int64_t replicas_;
-  std::map<std::pair<const Computation*, Flags>, ValueMap<bool>> known_;
+  std::map<Key, ValueMap<bool>> known_;
+  std::map<Key, Flags> settled_;
 };
 
 // A collective, or control flow around one.
