@@ -112,9 +112,9 @@ class Expander {
     };
     const auto fits_bf16 = [&](Value x) { return x.type() == DType::kBF16 || is_rounded(x); };
     const std::optional<int> vector = op.opcode == Opcode::kDot ? VectorOperand(op) : std::nullopt;
-    const bool in_bf16 = lane == DType::kF32 && !vector &&
-                         std::ranges::all_of(operands, fits_bf16) &&
-                         Flops(op) >= kLeastLibraryFlops && onednn::HasBFloat16();
+    const bool in_bf16 =
+        lane == DType::kF32 && !vector && std::ranges::all_of(operands, fits_bf16) &&
+        (options_.prefer_onednn || (Flops(op) >= kLeastLibraryFlops && onednn::HasBFloat16()));
     attrs.use_onednn = in_bf16 || (options_.prefer_onednn && lane == DType::kF32);
     for (Value& x : operands) {
       if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x);
