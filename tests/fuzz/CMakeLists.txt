@@ -8,5 +8,5 @@ endforeach()
 add_custom_target(fuzzers DEPENDS ${fuzzers})
 
 foreach(format graph_def hlo scenario)
-  target_sources(${format}_fuzzer PRIVATE number_mutator.cc)
+  target_sources(${format}_fuzzer PRIVATE text_mutator.cc)
 endforeach()
