@@ -15,7 +15,8 @@ struct CompileOptions {
   // more.
   bool round_products = true;
 
-  // Matrix products go to oneDNN even where the processor has no bf16 instructions.
+  // Matrix products go to oneDNN, in bf16 if they are rounded, even where the processor has no bf16
+  // instructions.
   bool prefer_onednn = false;
 };
 

@@ -12,6 +12,8 @@ namespace tpusim {
 
 class Transport;
 
+inline constexpr int kMaxThreads = 1024;
+
 // A value on every replica. One that is the same on all is stored once.
 struct PerReplica {
   Tensors tensors;

@@ -13,7 +13,6 @@
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/check/check_output.h"
-#include "sim/cli/options.h"
 #include "sim/estimate/forecast_output.h"
 #include "sim/formats/npy.h"
 #include "sim/report/padding_report.h"

@@ -10,8 +10,6 @@
 
 namespace tpusim {
 
-inline constexpr int kMaxThreads = 1024;
-
 // The flags of all commands. An empty string is a flag that was not given.
 struct Options {
   std::string path;
