@@ -38,14 +38,6 @@ double DotFlops(const Instruction& dot) {
          static_cast<double>(Product(Pick(dot.operand_shape(0).dims, dot.attrs().lhs_contracting)));
 }
 
-View Concatenated(std::initializer_list<const View*> parts) {
-  View whole{.offset = (*parts.begin())->offset};
-  for (const View* part : parts) {
-    for (int d = 0; d < part->rank(); ++d) whole.Append(part->dims[d], part->strides[d]);
-  }
-  return whole;
-}
-
 // oneDNN takes plain matrices. Operands are copied where they are neither dense nor transposed.
 class LibraryProduct {
  public:

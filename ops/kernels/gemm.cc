@@ -36,9 +36,7 @@ struct Starts {
 
 // The offsets of a small matrix's elements, row by row.
 std::array<int64_t, kMostPlainWork> ElementOffsets(const Gemm::Matrices& matrices) {
-  View both = matrices.rows;
-  for (int d = 0; d < matrices.columns.rank(); ++d)
-    both.Append(matrices.columns.dims[d], matrices.columns.strides[d]);
+  const View both = Concatenated({&matrices.rows, &matrices.columns});
   std::array<int64_t, kMostPlainWork> offsets;  // NOLINT: filled as far as it is read.
   both.Merged(2).Offsets(0, both.elements(), offsets.data());
   return offsets;
@@ -67,6 +65,14 @@ void MultiplyPlainly(const Gemm& gemm, const Starts& starts, const T* a, const T
 }
 
 }  // namespace
+
+View Concatenated(std::initializer_list<const View*> parts) {
+  View whole{.offset = (*parts.begin())->offset};
+  for (const View* part : parts) {
+    for (int d = 0; d < part->rank(); ++d) whole.Append(part->dims[d], part->strides[d]);
+  }
+  return whole;
+}
 
 void Gemm::Arrange() {
   FollowMemory(c.rows, a.rows);

@@ -27,4 +27,7 @@ struct Gemm {
   bool swapped = false;  // It computes c' = b' a'.
 };
 
+// Several of a product's indices as one walk, from the first one's offset.
+View Concatenated(std::initializer_list<const View*> parts);
+
 }  // namespace tpusim
