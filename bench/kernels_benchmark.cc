@@ -5,8 +5,8 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "ops/hlo/parser.h"
-#include "runtime/pod.h"
+#include "ops/import/hlo/parser.h"
+#include "runtime/exec/pod.h"
 
 namespace tpusim {
 namespace {

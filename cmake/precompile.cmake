@@ -2,5 +2,5 @@
 function(precompile_common_headers target)
   target_precompile_headers(${target} PRIVATE
     <absl/strings/str_format.h> <absl/strings/str_join.h> <cmath> <map> <mutex>
-    ${PROJECT_SOURCE_DIR}/ops/hlo/builder.h ${ARGN})
+    ${PROJECT_SOURCE_DIR}/ops/builder/builder.h ${ARGN})
 endfunction()

@@ -14,8 +14,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT TPUSIM_SANITIZE)
   list(APPEND vector_options -O3)
 endif()
 set_source_files_properties(
-  kernels/factorizations.cc kernels/gemm.cc kernels/gemm_shortcuts.cc kernels/gemm_tiles.cc
-  kernels/interleave.cc kernels/lanes.cc kernels/linear_algebra.cc kernels/loop_program.cc
-  kernels/random.cc kernels/sort.cc kernels/tile_copy.cc kernels/transcendental.cc kernels/window.cc
+  cpu/copy/interleave.cc cpu/copy/tile_copy.cc cpu/gemm/gemm.cc cpu/gemm/gemm_shortcuts.cc
+  cpu/gemm/gemm_tiles.cc cpu/linalg/factorizations.cc cpu/linalg/linear_algebra.cc cpu/loop/lanes.cc
+  cpu/loop/loop_program.cc cpu/loop/transcendental.cc cpu/random.cc cpu/sort.cc cpu/window.cc
   tensor/view.cc
   PROPERTIES COMPILE_OPTIONS "${vector_options}" SKIP_PRECOMPILE_HEADERS ON)

@@ -10,7 +10,7 @@
 
 namespace tpusim {
 namespace {
-constexpr size_t kLongestQuote = 120;
+constexpr size_t kMaxQuoteLength = 120;
 }  // namespace
 
 std::string ListText(IntSpan numbers) {
@@ -18,10 +18,10 @@ std::string ListText(IntSpan numbers) {
 }
 
 std::string RangeText(IntSpan sorted) {
-  constexpr size_t kMostRuns = 8;
+  constexpr size_t kMaxRuns = 8;
   std::vector<std::string> runs;
   size_t first = 0;
-  while (first < sorted.size() && runs.size() < kMostRuns) {
+  while (first < sorted.size() && runs.size() < kMaxRuns) {
     size_t last = first;
     while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
     runs.push_back(last == first ? absl::StrCat(sorted[first])
@@ -45,13 +45,13 @@ std::string ByteText(double bytes) {
 
 std::string Quoted(absl::string_view text) {
   // Messages keep their own line breaks, so one in a name must not look like those.
-  return absl::StrCat("'", absl::StrReplaceAll(text.substr(0, kLongestQuote), {{"\n", "\\x0a"}}),
-                      text.size() > kLongestQuote ? "...'" : "'");
+  return absl::StrCat("'", absl::StrReplaceAll(text.substr(0, kMaxQuoteLength), {{"\n", "\\x0a"}}),
+                      text.size() > kMaxQuoteLength ? "...'" : "'");
 }
 
 int EditDistance(absl::string_view a, absl::string_view b) {
-  a = a.substr(0, kLongestQuote);
-  b = b.substr(0, kLongestQuote);
+  a = a.substr(0, kMaxQuoteLength);
+  b = b.substr(0, kMaxQuoteLength);
   std::vector<int> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (char letter : a) {

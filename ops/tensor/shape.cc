@@ -36,10 +36,10 @@ absl::Status Shape::Validate() const {
 }
 
 std::string ShapesText(absl::Span<const Shape> shapes) {
-  constexpr size_t kMostShown = 8;
+  constexpr size_t kMaxShown = 8;
   const auto append = [](std::string* out, const Shape& shape) { *out += shape.ToString(); };
-  return absl::StrJoin(shapes.subspan(0, kMostShown), ", ", append) +
-         (shapes.size() > kMostShown ? ", ..." : "");
+  return absl::StrJoin(shapes.subspan(0, kMaxShown), ", ", append) +
+         (shapes.size() > kMaxShown ? ", ..." : "");
 }
 
 }  // namespace tpusim

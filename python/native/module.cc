@@ -8,12 +8,12 @@
 #include <sstream>
 
 #include "ops/base/text.h"
-#include "ops/hlo/parser.h"
+#include "ops/import/hlo/parser.h"
 #include "python/native/bridge.h"
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/check/check_output.h"
-#include "sim/estimate/forecast_output.h"
+#include "sim/estimate/estimate_output.h"
 #include "sim/formats/npy.h"
 #include "sim/report/padding_report.h"
 #include "sim/run/collector.h"
@@ -95,10 +95,10 @@ Scenario MakeScenario(const std::string& path, const std::optional<std::string>&
 std::vector<std::vector<Ints>> PaddedShapes(const Scenario& scenario, const Settings& settings) {
   return settings.Run([&](const PodOptions& pod) -> absl::StatusOr<std::vector<std::vector<Ints>>> {
     std::vector<std::vector<Ints>> compilations;
-    RETURN_IF_ERROR(Simulation(scenario, pod).PlanAll([&](const StepPlan& plan) {
-      if (plan.cache_hit) return absl::OkStatus();
+    RETURN_IF_ERROR(Simulation(scenario, pod).ForEachSpec([&](const StepSpec& spec) {
+      if (spec.cache_hit) return absl::OkStatus();
       std::vector<Ints>& shapes = compilations.emplace_back();
-      for (const Shape& shape : plan.padded)
+      for (const Shape& shape : spec.padded)
         shapes.emplace_back(shape.dims.begin(), shape.dims.end());
       return absl::OkStatus();
     }));
@@ -108,10 +108,10 @@ std::vector<std::vector<Ints>> PaddedShapes(const Scenario& scenario, const Sett
 
 nb::dict Run(const Scenario& scenario, const Settings& settings) {
   const std::vector<int> selected = ValueOrThrow(scenario.SelectOutputs({}));
-  StepPlan::Elements elements;
+  StepSpec::Elements elements;
   const RunResult run = settings.Run([&](const PodOptions& pod) {
-    return Simulation(scenario, pod).RunAll([&](const StepPlan& plan, const Outputs&) {
-      elements += plan.elements();
+    return Simulation(scenario, pod).RunAll([&](const StepSpec& spec, const Outputs&) {
+      elements += spec.elements();
       return absl::OkStatus();
     });
   });
@@ -141,7 +141,7 @@ nb::dict Run(const Scenario& scenario, const Settings& settings) {
   return result;
 }
 
-// The page that `fill` makes, which may plan the scenario's steps.
+// The page that `fill` makes, which may pad the scenario's steps.
 template <class Fill>
 std::string Page(absl::string_view command, const Scenario& scenario, const Settings& settings,
                  const Fill& fill) {
@@ -177,27 +177,27 @@ std::pair<Rendered, std::vector<std::string>> CheckScenario(const Scenario& scen
   return {{CheckJson(result), Printed(print), page}, avoidable};
 }
 
-Rendered Render(const Forecast& forecast, const std::string& subject) {
+Rendered Render(const ScenarioEstimate& predicted, const std::string& subject) {
   Report report("estimate", subject);
-  AddForecast(forecast, report);
-  return {ForecastJson(forecast),
-          Printed([&](Terminal& terminal) { PrintForecast(forecast, terminal); }), report.Html()};
+  AddEstimate(predicted, report);
+  return {EstimateJson(predicted),
+          Printed([&](Terminal& terminal) { PrintEstimate(predicted, terminal); }), report.Html()};
 }
 
 Rendered EstimateScenario(const Scenario& scenario, const Settings& settings) {
   return Render(
-      settings.Run([&](const PodOptions& pod) { return ForecastScenario(scenario, pod); }),
+      settings.Run([&](const PodOptions& pod) { return EstimateScenario(scenario, pod); }),
       scenario.path);
 }
 
 Rendered EstimateHlo(const std::string& path, const std::optional<std::string>& text,
                      const Settings& settings) {
-  const auto forecast = [&](const PodOptions&) -> absl::StatusOr<Forecast> {
+  const auto predicted = [&](const PodOptions&) -> absl::StatusOr<ScenarioEstimate> {
     ASSIGN_OR_RETURN(const Module module, text ? At(path, ParseModule(*text, /*shapes_only=*/true))
                                                : LoadHlo(path, {.shapes_only = true}));
-    return At(path, ForecastModule(module, settings.read));
+    return At(path, EstimateHlo(module, settings.read));
   };
-  return Render(settings.Run(forecast), path);
+  return Render(settings.Run(predicted), path);
 }
 
 Rendered Buckets(nb::handle source, const std::string& column, int64_t count, int64_t multiple_of,

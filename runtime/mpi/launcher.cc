@@ -69,10 +69,10 @@ class MpiTransport : public Transport {
   // MPI counts in int.
   template <class Call>
   static void Post(Call call, std::string& bytes, int peer, std::vector<MPI_Request>& requests) {
-    constexpr size_t kLongestPiece = 1 << 30;
-    for (size_t at = 0; at < bytes.size(); at += kLongestPiece) {
-      call(&bytes[at], static_cast<int>(std::min(kLongestPiece, bytes.size() - at)), MPI_BYTE, peer,
-           0, MPI_COMM_WORLD, &requests.emplace_back());
+    constexpr size_t kMaxPieceLength = 1 << 30;
+    for (size_t at = 0; at < bytes.size(); at += kMaxPieceLength) {
+      call(&bytes[at], static_cast<int>(std::min(kMaxPieceLength, bytes.size() - at)), MPI_BYTE,
+           peer, 0, MPI_COMM_WORLD, &requests.emplace_back());
     }
   }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/transport.h"
+#include "runtime/collectives/transport.h"
 
 namespace tpusim {
 

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "ops/base/limit.h"
-#include "ops/kernels/box_list.h"
-#include "ops/kernels/tile_copy.h"
+#include "ops/cpu/copy/box_list.h"
+#include "ops/cpu/copy/tile_copy.h"
 
 namespace tpusim {
 namespace {
@@ -39,7 +39,7 @@ absl::StatusOr<int64_t> PadPolicy::PaddedSize(int64_t largest) const {
   }
   REQUIRE_LIMIT(padded <= kMaxDimension, "the padded size ", padded, " is above the limit of ",
                 kMaxDimension);
-  return std::max(padded, kLeastPaddedSize);
+  return std::max(padded, kMinPaddedSize);
 }
 
 std::vector<PaddingMapEntry> PaddingMapOf(absl::Span<const Shape> arguments) {

@@ -4,13 +4,13 @@
 
 #include <vector>
 
-#include "ops/kernels/kernel.h"
+#include "ops/cpu/kernel/kernel.h"
 #include "ops/tensor/view.h"
 
 namespace tpusim {
 
 // XLA cannot tell a dynamic dimension of bound 1 from a broadcast.
-inline constexpr int64_t kLeastPaddedSize = 2;
+inline constexpr int64_t kMinPaddedSize = 2;
 
 // How the largest real size of a dimension becomes its padded size.
 struct PadPolicy {

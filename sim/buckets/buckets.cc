@@ -9,7 +9,7 @@
 namespace tpusim {
 namespace {
 
-constexpr int64_t kLeastCurvePoints = 16;
+constexpr int64_t kMinCurvePoints = 16;
 constexpr int64_t kMaxTableEntries = 200'000'000;
 constexpr int64_t kMaxLengths = std::numeric_limits<int32_t>::max();
 
@@ -44,7 +44,7 @@ std::vector<Demand> SortedDemands(const Lengths& lengths, std::optional<int64_t>
     const IntSpan together = rest.subspan(
         0, batch.value_or(lengths.batches.empty() ? 1 : lengths.batches[demands.size()]));
     rest.remove_prefix(together.size());
-    demands.push_back({std::max(std::ranges::max(together), kLeastPaddedSize),
+    demands.push_back({std::max(std::ranges::max(together), kMinPaddedSize),
                        static_cast<int64_t>(together.size())});
   }
   std::ranges::sort(demands, {}, &Demand::size);
@@ -138,8 +138,8 @@ absl::Status Validate(IntSpan lengths, const BucketOptions& options) {
             kMaxDimension);
   }
   const int64_t max = options.max.value_or(kMaxDimension);
-  REQUIRE(max >= kLeastPaddedSize && max <= kMaxDimension, "--max is ", max, ", but must be from ",
-          kLeastPaddedSize, " to ", kMaxDimension);
+  REQUIRE(max >= kMinPaddedSize && max <= kMaxDimension, "--max is ", max, ", but must be from ",
+          kMinPaddedSize, " to ", kMaxDimension);
   REQUIRE(!lengths.empty(), "there are no lengths");
   REQUIRE_LIMIT(std::ssize(lengths) <= kMaxLengths, "there are more than ", kMaxLengths,
                 " lengths");
@@ -173,7 +173,7 @@ absl::StatusOr<BucketPlan> PlanBuckets(const Lengths& lengths, const BucketOptio
       Rounded(demands, [](uint64_t size) { return static_cast<int64_t>(std::bit_ceil(size)); }),
       real, options.cost);
   Cutter cutter(candidates, options.cost);
-  for (int64_t used = 1; used <= std::min(std::max(count, kLeastCurvePoints), distinct); ++used) {
+  for (int64_t used = 1; used <= std::min(std::max(count, kMinCurvePoints), distinct); ++used) {
     if (used > 1) cutter.AddBucket();
     if (used == count) plan.best = Describe(cutter.Buckets(), real, options.cost);
     plan.waste_by_count.push_back(Waste(real, cutter.total()));

@@ -10,8 +10,8 @@ namespace tpusim {
 namespace {
 
 constexpr int64_t kHistogramBins = 160;
-constexpr size_t kMostMarks = 32;
-constexpr size_t kMostCurveRows = 32;
+constexpr size_t kMaxMarks = 32;
+constexpr size_t kMaxCurveRows = 32;
 constexpr double kBarWidth = 40;
 
 void WriteBucketing(const Bucketing& bucketing, JsonWriter& json) {
@@ -44,7 +44,7 @@ Table CountsTable(const Bucketing& bucketing) {
 
 Table CurveTable(const BucketPlan& plan) {
   Table table{"rrl", {"buckets", "least waste", ""}};
-  for (size_t i = 0; i < std::min(plan.waste_by_count.size(), kMostCurveRows); ++i) {
+  for (size_t i = 0; i < std::min(plan.waste_by_count.size(), kMaxCurveRows); ++i) {
     const double waste = plan.waste_by_count[i];
     const Style style = i + 1 == plan.best.sizes.size() ? Style::kGood : Style::kPlain;
     table.rows.push_back({{absl::StrCat(i + 1), style},
@@ -111,7 +111,7 @@ Chart LengthChart(IntSpan lengths, IntSpan padded_sizes) {
   for (int64_t length : lengths) ++bins.y[std::max<int64_t>(length - 1, 0) / width];
   for (int64_t i = 0; i < std::ssize(bins.y); ++i) bins.x.push_back(static_cast<double>(i * width));
   Chart chart{.kind = Chart::Kind::kSteps, .x = {"length"}, .y = {"count"}, .series = {bins}};
-  if (padded_sizes.size() > kMostMarks) return chart;
+  if (padded_sizes.size() > kMaxMarks) return chart;
   for (int64_t size : padded_sizes) {
     chart.marks.push_back({'x', static_cast<double>(size), absl::StrCat(size)});
   }

@@ -59,11 +59,11 @@ std::string DimensionLabel(const Scenario& scenario, int dimension) {
   return "";
 }
 
-void AddStep(const StepPlan& plan, int dimension, Lengths& lengths) {
-  const DimensionSizes& sizes = plan.dimensions[dimension];
+void AddStep(const StepSpec& spec, int dimension, Lengths& lengths) {
+  const DimensionSizes& sizes = spec.dimensions[dimension];
   if (sizes.real.empty()) return;
   const size_t before = lengths.values.size();
-  for (int64_t replica = 0; replica < plan.scenario->replicas; ++replica) {
+  for (int64_t replica = 0; replica < spec.scenario->replicas; ++replica) {
     if (sizes.rows.empty()) {
       lengths.values.push_back(sizes.on(replica));
     } else {
@@ -86,17 +86,18 @@ absl::StatusOr<Lengths> ScenarioLengths(Scenario scenario, absl::string_view dim
   std::vector<Lengths> lengths(scenario.dimensions.size());
   std::vector<bool> ragged(lengths.size());
   int64_t bytes = 0;
-  RETURN_IF_ERROR(Simulation(scenario, options).PlanAll([&](const StepPlan& plan) -> absl::Status {
-    for (int d = 0; d < std::ssize(lengths); ++d) {
-      ragged[d] = ragged[d] || plan.dimensions[d].ragged;
-      const int64_t before = std::ssize(lengths[d].values);
-      AddStep(plan, d, lengths[d]);
-      bytes += (std::ssize(lengths[d].values) - before) * kBytesALength;
-    }
-    REQUIRE_LIMIT(bytes <= options.max_memory, scenario.path, ": the sizes of ", plan.step + 1,
-                  " steps are above --max-memory; lower --steps");
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      Simulation(scenario, options).ForEachSpec([&](const StepSpec& spec) -> absl::Status {
+        for (int d = 0; d < std::ssize(lengths); ++d) {
+          ragged[d] = ragged[d] || spec.dimensions[d].ragged;
+          const int64_t before = std::ssize(lengths[d].values);
+          AddStep(spec, d, lengths[d]);
+          bytes += (std::ssize(lengths[d].values) - before) * kBytesALength;
+        }
+        REQUIRE_LIMIT(bytes <= options.max_memory, scenario.path, ": the sizes of ", spec.step + 1,
+                      " steps are above --max-memory; lower --steps");
+        return absl::OkStatus();
+      }));
   ASSIGN_OR_RETURN(const int chosen,
                    At(scenario.path, ChooseDimension(scenario, ragged, dimension)));
   return std::move(lengths[chosen]);

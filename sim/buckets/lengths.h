@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/buckets/buckets.h"
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 #include "sim/scenario/reader.h"
 
 namespace tpusim {
@@ -10,7 +10,7 @@ namespace tpusim {
 std::string DimensionLabel(const Scenario& scenario, int dimension);
 
 // Adds one step's real sizes of a dimension, which are padded together.
-void AddStep(const StepPlan& plan, int dimension, Lengths& lengths);
+void AddStep(const StepSpec& spec, int dimension, Lengths& lengths);
 
 // The sizes of a ragged dimension in every step. The name may be empty if there is only one.
 absl::StatusOr<Lengths> ScenarioLengths(Scenario scenario, absl::string_view dimension,

@@ -1,6 +1,6 @@
 #include "sim/check/blame.h"
 
-#include "runtime/compiler/passes.h"
+#include "runtime/passes/passes.h"
 #include "sim/check/tag_flow.h"
 
 namespace tpusim {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 
 namespace tpusim {
 

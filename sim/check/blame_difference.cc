@@ -1,4 +1,4 @@
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 #include "sim/check/blame.h"
 #include "sim/check/tag_flow.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/kernels/op_table.h"
+#include "ops/defs/op_table.h"
 #include "sim/check/grouping.h"
 #include "sim/check/suspects.h"
 
@@ -11,7 +11,7 @@ namespace {
 
 // A cheaper step gets every draw of poison. A dearer one shares the draws out over its steps.
 constexpr double kDearStepFlops = 2e8;
-constexpr int64_t kLeastFiniteDraws = 3;
+constexpr int64_t kMinFiniteDraws = 3;
 
 bool IsEqualOnAll(const PerReplica& value) {
   return std::ranges::count(value.tensors, value.tensors[0]) == std::ssize(value.tensors);
@@ -46,7 +46,7 @@ class Checker {
           std::vector<int> selected)
       : scenario_(scenario),
         simulation_(scenario, pod),
-        lab_(simulation_, options.tolerance),
+        runner_(simulation_, options.tolerance),
         options_(options),
         selected_(std::move(selected)) {}
 
@@ -105,9 +105,10 @@ class Checker {
 
   // Every trial starts from the state that the scenario's own run has carried this far.
   absl::StatusOr<Outputs> CheckStep(int64_t step, const Carried& carried) {
-    ASSIGN_OR_RETURN(const StepPlan plan, simulation_.Plan(step, carried));
-    ASSIGN_OR_RETURN(Baseline baseline, lab_.RunBaseline(plan, carried));
-    dear_ = TotalFlops(baseline.entry) * static_cast<double>(scenario_.replicas) > kDearStepFlops;
+    ASSIGN_OR_RETURN(const StepSpec spec, simulation_.SpecOf(step, carried));
+    ASSIGN_OR_RETURN(Baseline baseline, runner_.RunBaseline(spec, carried));
+    expensive_ =
+        TotalFlops(baseline.entry) * static_cast<double>(scenario_.replicas) > kDearStepFlops;
     RETURN_IF_ERROR(
         At(absl::StrCat(scenario_.path, ": while checking step ", step), RunTests(baseline)));
     return std::move(baseline.outputs);
@@ -115,7 +116,7 @@ class Checker {
 
   // A test stops at the first step in which it finds something.
   absl::Status RunTests(const Baseline& baseline) {
-    const Poisoner poisoner(baseline.trial.plan, baseline.trial.arguments, simulation_.worker());
+    const Poisoner poisoner(baseline.trial.spec, baseline.trial.arguments, simulation_.worker());
     if (!Found(Test::kValues)) RETURN_IF_ERROR(TestPoison(Test::kValues, baseline, poisoner));
     if (!Found(Test::kBound)) RETURN_IF_ERROR(TestBound(baseline));
     if (!Found(Test::kSplit)) RETURN_IF_ERROR(TestSplit(baseline));
@@ -129,7 +130,7 @@ class Checker {
                                              absl::Span<const Difference> differences,
                                              const absl::StatusOr<BlameProgram>& blame,
                                              const Trial& trial) {
-    ASSIGN_OR_RETURN(const std::vector<Place> places, lab_.Locate(blame, trial, differences));
+    ASSIGN_OR_RETURN(const std::vector<Place> places, runner_.Locate(blame, trial, differences));
     const size_t first = result_.findings.size();
     std::ranges::move(GroupByCause(kind, baseline, differences, places),
                       std::back_inserter(result_.findings));
@@ -137,8 +138,8 @@ class Checker {
   }
 
   int64_t DrawsInThisStep(Test test, Poison poison) {
-    if (!dear_) return DrawsOf(poison);
-    return poison == Poison::kFinite ? CeilDiv(kLeastFiniteDraws, scenario_.steps)
+    if (!expensive_) return DrawsOf(poison);
+    return poison == Poison::kFinite ? CeilDiv(kMinFiniteDraws, scenario_.steps)
                                      : DrawsOf(poison) - runs_[test];
   }
 
@@ -151,31 +152,31 @@ class Checker {
       return Skip(
           test, "only fill and trust_padding inputs were padded; drop trust_padding to test them");
     }
-    const StepPlan& plan = baseline.trial.plan;
+    const StepSpec& spec = baseline.trial.spec;
     const Poison poison = test == Test::kValues ? Poison::kFinite : Poison::kExtreme;
     for (int64_t left = DrawsInThisStep(test, poison); left > 0; --left) {
-      const Dose dose{poison, runs_[test]++};
-      const Trial poisoned{plan, poisoner.Arguments(poisoner.targets(), dose)};
-      const absl::StatusOr<Outputs> results = lab_.Run(poisoned);
-      if (!results.ok()) return ReportBreakdown(test, plan, results.status());
+      const PoisonSample sample{poison, runs_[test]++};
+      const Trial poisoned{spec, poisoner.Arguments(poisoner.targets(), sample)};
+      const absl::StatusOr<Outputs> results = runner_.Run(poisoned);
+      if (!results.ok()) return ReportBreakdown(test, spec, results.status());
       ASSIGN_OR_RETURN(const std::vector<Difference> differences,
-                       lab_.RealChanges(baseline, poisoned, *results, selected_));
+                       runner_.RealChanges(baseline, poisoned, *results, selected_));
       if (differences.empty()) continue;
       ASSIGN_OR_RETURN(
           const absl::Span<Finding> findings,
           Report(test, baseline, differences, BlameForPadding(baseline.entry, poisoner.padded()),
-                 {plan, poisoner.BlameArguments(poisoned.arguments)}));
-      return NameInputs(lab_, baseline, poisoner, dose, findings);
+                 {spec, poisoner.BlameArguments(poisoned.arguments)}));
+      return NameInputs(runner_, baseline, poisoner, sample, findings);
     }
     return absl::OkStatus();
   }
 
   // The step ran on its own padding, so padding that makes it fail or hang has reached what
   // matters.
-  absl::Status ReportBreakdown(Test test, const StepPlan& plan, const absl::Status& error) {
+  absl::Status ReportBreakdown(Test test, const StepSpec& spec, const absl::Status& error) {
     if (absl::IsCancelled(error) || selected_.empty()) return error;
     result_.findings.push_back({.kind = test,
-                                .step = plan.step,
+                                .step = spec.step,
                                 .outputs = {scenario_.outputs[selected_[0]].name},
                                 .difference = {.output = selected_[0], .size = HUGE_VAL},
                                 .failure = std::string(error.message())});
@@ -198,11 +199,11 @@ class Checker {
     LeaveOut(test, outputs, [&](int output) { return !reaching[output].empty(); });
   }
 
-  // Compares the baseline with another plan of the same step, on those of `outputs` that should not
+  // Compares the baseline with another spec of the same step, on those of `outputs` that should not
   // notice.
-  absl::Status TestVariation(Test test, const Baseline& baseline, const StepPlan& plan,
+  absl::Status TestVariation(Test test, const Baseline& baseline, const StepSpec& spec,
                              std::vector<int> outputs) {
-    ASSIGN_OR_RETURN(const Baseline varied, lab_.RunBaseline(plan, baseline.carried));
+    ASSIGN_OR_RETURN(const Baseline varied, runner_.RunBaseline(spec, baseline.carried));
     if (test == Test::kSplit) {
       std::erase_if(outputs, [&](int output) { return !IsEqualOnAll(varied.outputs[output]); });
     }
@@ -219,7 +220,7 @@ class Checker {
     }
     ++runs_[test];
     ASSIGN_OR_RETURN(const std::vector<Difference> differences,
-                     lab_.RealChanges(baseline, varied.trial, varied.outputs, outputs));
+                     runner_.RealChanges(baseline, varied.trial, varied.outputs, outputs));
     if (differences.empty()) return absl::OkStatus();
     Trial both = baseline.trial;
     std::ranges::copy(varied.trial.arguments, std::back_inserter(both.arguments));
@@ -242,14 +243,14 @@ class Checker {
     result_.skipped.emplace(
         Test::kBound,
         "only one HLO file fits; export the step at a larger padded size too, and list both");
-    const StepPlan& own = baseline.trial.plan;
+    const StepSpec& own = baseline.trial.spec;
     for (int file = 0; file < std::ssize(scenario_.hlo_files) && !Found(Test::kBound); ++file) {
       if (file == own.program->hlo_file) continue;
-      const absl::StatusOr<StepPlan> plan =
-          simulation_.Plan(own.step, baseline.carried, {.hlo_file = file});
-      if (!plan.ok()) continue;
-      RETURN_IF_ERROR(TestVariation(Test::kBound, baseline, *plan, outputs));
-      if (dear_) break;
+      const absl::StatusOr<StepSpec> spec =
+          simulation_.SpecOf(own.step, baseline.carried, {.hlo_file = file});
+      if (!spec.ok()) continue;
+      RETURN_IF_ERROR(TestVariation(Test::kBound, baseline, *spec, outputs));
+      if (expensive_) break;
     }
     return absl::OkStatus();
   }
@@ -280,7 +281,7 @@ class Checker {
   }
 
   absl::Status MoveRows(const Baseline& baseline, int64_t input, const std::vector<int>& outputs) {
-    const StepPlan& own = baseline.trial.plan;
+    const StepSpec& own = baseline.trial.spec;
     const Source& source = scenario_.inputs[input].source;
     const Ints shares = scenario_.SharesOf(source, own.step);
     const int64_t padded = own.padded[input].dims[source.split_axis];
@@ -288,14 +289,14 @@ class Checker {
     // Named ops can be padded further, which makes room where there was none.
     for (const auto& [deal, room] :
          {std::pair(&Skewed, padded), {&Rotated, padded}, {&Skewed, 2 * padded}}) {
-      const bool enough = runs_[Test::kSplit] > runs_before && (dear_ || room > padded);
+      const bool enough = runs_[Test::kSplit] > runs_before && (expensive_ || room > padded);
       if (enough || Found(Test::kSplit) || deal(shares, room) == shares) continue;
       const auto redeal = [deal = deal, room = room](Ints given) {
         return deal(std::move(given), room);
       };
-      const absl::StatusOr<StepPlan> plan =
-          simulation_.Plan(own.step, baseline.carried, {own.program->hlo_file, redeal});
-      if (plan.ok()) RETURN_IF_ERROR(TestVariation(Test::kSplit, baseline, *plan, outputs));
+      const absl::StatusOr<StepSpec> spec =
+          simulation_.SpecOf(own.step, baseline.carried, {own.program->hlo_file, redeal});
+      if (spec.ok()) RETURN_IF_ERROR(TestVariation(Test::kSplit, baseline, *spec, outputs));
     }
     return absl::OkStatus();
   }
@@ -336,8 +337,9 @@ class Checker {
       differences.push_back(finding.difference);
       culprits.insert(finding.place.get());
     }
-    ASSIGN_OR_RETURN(const Ints replicas, lab_.Labels(BlameForNonFinite(baseline.entry, culprits),
-                                                      baseline.trial, differences));
+    ASSIGN_OR_RETURN(
+        const Ints replicas,
+        runner_.Labels(BlameForNonFinite(baseline.entry, culprits), baseline.trial, differences));
     for (size_t i = 0; i < findings.size(); ++i) {
       if (replicas[i] != Label::kUnchanged) findings[i].difference.replica = replicas[i];
     }
@@ -346,10 +348,10 @@ class Checker {
 
   const Scenario& scenario_;
   Simulation simulation_;
-  Laboratory lab_;
+  TrialRunner runner_;
   const CheckOptions& options_;
   const std::vector<int> selected_;
-  bool dear_ = false;  // Of the step in hand.
+  bool expensive_ = false;  // Of the step in hand.
   std::map<Test, int64_t> runs_;
   std::map<Test, std::set<int>> left_out_;
   CheckResult result_;

@@ -16,7 +16,7 @@ namespace {
 
 // The line of the user's code that a finding names, if the file is there.
 std::string SourceLine(const Finding& finding, const Scenario& scenario) {
-  constexpr size_t kLongestLine = 200;
+  constexpr size_t kMaxLineLength = 200;
   const std::string source = finding.source();
   const size_t colon = source.rfind(':');
   int64_t number = 0;
@@ -27,20 +27,20 @@ std::string SourceLine(const Finding& finding, const Scenario& scenario) {
   if (!path.ends_with(".py") || !std::filesystem::is_regular_file(path, missing)) return "";
   const std::string text = ReadText(path).value_or("");
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (--number == 0) return std::string(absl::StripAsciiWhitespace(line).substr(0, kLongestLine));
+    if (--number == 0)
+      return std::string(absl::StripAsciiWhitespace(line).substr(0, kMaxLineLength));
   }
   return "";
 }
 
 // "'a', 'b', 'c' and 9 more".
 std::string FirstFew(absl::Span<const std::string> names, bool quoted = true) {
-  constexpr size_t kMostNamed = 3;
+  constexpr size_t kMaxNamed = 3;
   const auto add = [&](std::string* out, const std::string& name) {
     *out += quoted ? Quoted(name) : name;
   };
-  std::string text = absl::StrJoin(names.subspan(0, kMostNamed), ", ", add);
-  if (names.size() > kMostNamed)
-    absl::StrAppend(&text, " and ", names.size() - kMostNamed, " more");
+  std::string text = absl::StrJoin(names.subspan(0, kMaxNamed), ", ", add);
+  if (names.size() > kMaxNamed) absl::StrAppend(&text, " and ", names.size() - kMaxNamed, " more");
   return text;
 }
 

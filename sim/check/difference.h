@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/pod.h"
+#include "runtime/exec/pod.h"
 
 namespace tpusim {
 

@@ -19,8 +19,8 @@ Cause CauseOf(const Place& place) {
 // Weights are the inputs that have no ragged dimension.
 class WeightShapes {
  public:
-  explicit WeightShapes(const StepPlan& plan) {
-    for (const Shape& input : plan.padded) {
+  explicit WeightShapes(const StepSpec& spec) {
+    for (const Shape& input : spec.padded) {
       if (input.is_static() && input.rank() > 0) dims_.insert(input.dims);
     }
   }
@@ -42,8 +42,8 @@ class WeightShapes {
 std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
                                   absl::Span<const Difference> differences,
                                   absl::Span<const Place> places) {
-  const StepPlan& plan = baseline.trial.plan;
-  const WeightShapes weight_shapes(plan);
+  const StepSpec& spec = baseline.trial.spec;
+  const WeightShapes weight_shapes(spec);
   std::vector<Finding> findings;
   std::map<Cause, size_t> positions;
   for (bool weights : {false, true}) {
@@ -55,11 +55,11 @@ std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
       const auto& [cause, position] = *known;
       if (position == findings.size()) {
         findings.push_back(
-            {.kind = kind, .step = plan.step, .difference = differences[i], .place = places[i]});
+            {.kind = kind, .step = spec.step, .difference = differences[i], .place = places[i]});
       } else if (is_new && !cause.first.empty()) {
         findings[position].other_sources.push_back(cause.first);
       }
-      findings[position].outputs.push_back(plan.scenario->outputs[output].name);
+      findings[position].outputs.push_back(spec.scenario->outputs[output].name);
     }
   }
   return findings;

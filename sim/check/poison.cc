@@ -4,7 +4,7 @@
 #include <cstring>
 #include <random>
 
-#include "ops/kernels/box_list.h"
+#include "ops/cpu/copy/box_list.h"
 #include "sim/check/difference.h"
 #include "sim/run/bounds.h"
 
@@ -46,14 +46,14 @@ int DrawsOf(Poison poison) {
   return poison == Poison::kFinite ? static_cast<int>(kFloatDraws.size()) : 2;
 }
 
-Poisoner::Poisoner(const StepPlan& plan, absl::Span<const Argument> arguments, Worker& worker)
-    : plan_(plan), arguments_(arguments), ranges_(plan.padded.size()) {
-  for (int64_t i = 0; i < std::ssize(plan.padded); ++i) {
-    const StepPlan::Elements elements = plan.ElementsOf(i);
-    const bool is_read = !Contains(plan.module().shapeless_parameters, i);
+Poisoner::Poisoner(const StepSpec& spec, absl::Span<const Argument> arguments, Worker& worker)
+    : spec_(spec), arguments_(arguments), ranges_(spec.padded.size()) {
+  for (int64_t i = 0; i < std::ssize(spec.padded); ++i) {
+    const StepSpec::Elements elements = spec.ElementsOf(i);
+    const bool is_read = !Contains(spec.module().shapeless_parameters, i);
     if (elements.real == elements.padded || !is_read) continue;
     padded_.push_back(i);
-    const Input& input = plan.scenario->inputs[i];
+    const Input& input = spec.scenario->inputs[i];
     if (input.trust_padding || input.source.kind == Source::Kind::kFill ||
         input.source.kind == Source::Kind::kSizeOf)
       continue;
@@ -64,7 +64,7 @@ Poisoner::Poisoner(const StepPlan& plan, absl::Span<const Argument> arguments, W
 
 // Without the leading 1 that a pmap's parameter adds.
 Tensor Poisoner::Unwrapped(int64_t input, const Tensor& argument) const {
-  const int leading = LeadingDims(argument.shape(), plan_.padded[input].rank());
+  const int leading = LeadingDims(argument.shape(), spec_.padded[input].rank());
   return argument.Alias({argument.type(), IntSpan(argument.dims()).subspan(leading)});
 }
 
@@ -72,17 +72,17 @@ Tensor Poisoner::PaddingMask(int64_t input, int64_t replica, const Tensor& argum
                              Worker& worker) const {
   const Dims dims = Unwrapped(input, argument).dims();
   return PadRegion(Tensor::Scalar(DType::kPred, 0.0), View{}.Broadcast(dims, {}),
-                   plan_.RegionOf(input, replica), dims, Tensor::Scalar(DType::kPred, 1.0), worker)
+                   spec_.RegionOf(input, replica), dims, Tensor::Scalar(DType::kPred, 1.0), worker)
       .Alias(argument.shape().WithType(DType::kPred));
 }
 
 Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
   constexpr int kSampledReplicas = 16;
-  const int64_t replicas = arguments_[input].shared ? 1 : plan_.scenario->replicas;
+  const int64_t replicas = arguments_[input].shared ? 1 : spec_.scenario->replicas;
   Range range;
   for (int64_t replica = 0, sampled = 0; replica < replicas && sampled < kSampledReplicas;
        ++replica) {
-    if (plan_.RegionOf(input, replica).elements() == 0) continue;
+    if (spec_.RegionOf(input, replica).elements() == 0) continue;
     ++sampled;
     const Tensor data = arguments_[input].make(replica, worker);
     const Tensor is_padding = PaddingMask(input, replica, data, worker);
@@ -97,24 +97,24 @@ Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
     });
   }
   // Doubles hold integers exactly up to here.
-  if (!IsFloat(plan_.padded[input].type))
+  if (!IsFloat(spec_.padded[input].type))
     range = {std::max(range.low, -0x1p53), std::min(range.high, 0x1p53)};
   return range.low < range.high ? range
                                 : Range{std::min(range.low, 0.0), std::max(range.high, 1.0)};
 }
 
-Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument, Dose dose,
-                          Worker& worker) const {
+Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument,
+                          PoisonSample sample, Worker& worker) const {
   const Tensor data = Unwrapped(input, argument);
-  const RealRegion region = plan_.RegionOf(input, replica);
+  const RealRegion region = spec_.RegionOf(input, replica);
   if (region.elements() == data.elements()) return argument;
   // Neighbours get different kinds, so that one run tries several.
-  const int64_t kind = (dose.draw + replica) % DrawsOf(dose.poison);
-  std::mt19937_64 random((dose.draw * kMaxReplicas + replica) * kPaletteSize + input);
+  const int64_t kind = (sample.draw + replica) % DrawsOf(sample.poison);
+  std::mt19937_64 random((sample.draw * kMaxReplicas + replica) * kPaletteSize + input);
   const auto [low, high] = ranges_[input];
   const Tensor poisoned = worker.Allocate(data.shape());
   for (int64_t i = 0; i < std::min(kPaletteSize, data.elements()); ++i) {
-    const Number value = dose.poison == Poison::kFinite
+    const Number value = sample.poison == Poison::kFinite
                              ? FiniteValue(data.type(), low, high, kFloatDraws[kind], random)
                              : ExtremeValue(data.type(), kind == 0, random);
     // All are within the type's range.
@@ -128,11 +128,11 @@ Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument
   return poisoned.Alias(argument.shape());
 }
 
-std::vector<Argument> Poisoner::Arguments(IntSpan inputs, Dose dose) const {
+std::vector<Argument> Poisoner::Arguments(IntSpan inputs, PoisonSample sample) const {
   std::vector<Argument> arguments(arguments_.begin(), arguments_.end());
   for (int64_t input : inputs) {
     arguments[input].make = [=, this](int64_t replica, Worker& worker) {
-      return Poisoned(input, replica, arguments_[input].make(replica, worker), dose, worker);
+      return Poisoned(input, replica, arguments_[input].make(replica, worker), sample, worker);
     };
   }
   return arguments;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -12,7 +12,7 @@ enum class Poison : uint8_t {
 // How many draws it takes for every replica to have had each kind of value.
 int DrawsOf(Poison poison);
 
-struct Dose {
+struct PoisonSample {
   Poison poison = Poison::kFinite;
   int64_t draw = 0;  // The same draw gives the same values.
 };
@@ -20,14 +20,14 @@ struct Dose {
 // Puts other values into the padding of one step's arguments. It refers to both.
 class Poisoner {
  public:
-  Poisoner(const StepPlan& plan, absl::Span<const Argument> arguments, Worker& worker);
+  Poisoner(const StepSpec& spec, absl::Span<const Argument> arguments, Worker& worker);
 
   // The inputs that have padding in this step, and those of them whose padding may be changed.
   const Ints& padded() const { return padded_; }
   const Ints& targets() const { return targets_; }
 
   // All arguments, with those of `inputs` poisoned.
-  std::vector<Argument> Arguments(IntSpan inputs, Dose dose) const;
+  std::vector<Argument> Arguments(IntSpan inputs, PoisonSample sample) const;
 
   // What BlameForPadding takes: the step's own arguments, and then for each padded input its
   // counterpart in `poisoned` and a pred that is true in its padding.
@@ -43,10 +43,10 @@ class Poisoner {
   // These take one replica's argument for an input.
   Tensor Unwrapped(int64_t input, const Tensor& argument) const;
   Tensor PaddingMask(int64_t input, int64_t replica, const Tensor& argument, Worker& worker) const;
-  Tensor Poisoned(int64_t input, int64_t replica, const Tensor& argument, Dose dose,
+  Tensor Poisoned(int64_t input, int64_t replica, const Tensor& argument, PoisonSample sample,
                   Worker& worker) const;
 
-  const StepPlan& plan_;
+  const StepSpec& spec_;
   absl::Span<const Argument> arguments_;
   Ints padded_;
   Ints targets_;

@@ -5,13 +5,13 @@ namespace {
 
 // Poisons half of the suspects at a time, so that a thousand inputs take some twenty runs.
 struct Bisection {
-  Laboratory& lab;
+  TrialRunner& runner;
   const Baseline& baseline;
   const Poisoner& poisoner;
-  Dose dose;
+  PoisonSample sample;
 
   void Name(Finding& finding, int64_t input) const {
-    finding.input = baseline.trial.plan.scenario->inputs[input].name;
+    finding.input = baseline.trial.spec.scenario->inputs[input].name;
   }
 
   // The suspects together cause each of the findings.
@@ -24,11 +24,11 @@ struct Bisection {
     for (IntSpan half : {suspects.first(middle), suspects.subspan(middle)}) {
       if (std::ranges::count(findings, "", &Finding::input) == 0) break;
       ASSIGN_OR_RETURN(const Outputs outputs,
-                       lab.Run({baseline.trial.plan, poisoner.Arguments(half, dose)}));
+                       runner.Run({baseline.trial.spec, poisoner.Arguments(half, sample)}));
       std::vector<Finding*> caused = findings;
       std::erase_if(caused, [&](const Finding* finding) {
         return !finding->input.empty() ||
-               lab.Changes(baseline, outputs, {finding->difference.output}).empty();
+               runner.Changes(baseline, outputs, {finding->difference.output}).empty();
       });
       RETURN_IF_ERROR(Narrow(half, caused));
     }
@@ -53,9 +53,9 @@ std::vector<InputRange> InputsReaching(const Computation& entry, IntSpan inputs)
   return by_result;
 }
 
-absl::Status NameInputs(Laboratory& lab, const Baseline& baseline, const Poisoner& poisoner,
-                        Dose dose, absl::Span<Finding> findings) {
-  const Bisection bisection{lab, baseline, poisoner, dose};
+absl::Status NameInputs(TrialRunner& runner, const Baseline& baseline, const Poisoner& poisoner,
+                        PoisonSample sample, absl::Span<Finding> findings) {
+  const Bisection bisection{runner, baseline, poisoner, sample};
   const std::vector<InputRange> reaching = InputsReaching(baseline.entry, poisoner.targets());
   std::vector<Finding*> in_doubt;
   for (Finding& finding : findings) {

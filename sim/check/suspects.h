@@ -19,7 +19,7 @@ struct InputRange {
 std::vector<InputRange> InputsReaching(const Computation& entry, IntSpan inputs);
 
 // Gives each finding the first input whose padding is enough to cause it, if there is one.
-absl::Status NameInputs(Laboratory& lab, const Baseline& baseline, const Poisoner& poisoner,
-                        Dose dose, absl::Span<Finding> findings);
+absl::Status NameInputs(TrialRunner& runner, const Baseline& baseline, const Poisoner& poisoner,
+                        PoisonSample sample, absl::Span<Finding> findings);
 
 }  // namespace tpusim

@@ -1,7 +1,7 @@
 #include "sim/check/tag_flow.h"
 
-#include "ops/kernels/dot.h"
-#include "ops/kernels/lanes.h"
+#include "ops/cpu/gemm/dot.h"
+#include "ops/cpu/loop/lanes.h"
 
 namespace tpusim {
 

@@ -2,7 +2,7 @@
 // HLO. Tags are folded with `minimum` (which line is to blame) or with `and` (is it all padding).
 #pragma once
 
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 
 namespace tpusim {
 

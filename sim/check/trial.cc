@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/compiler/inliner.h"
+#include "runtime/passes/inliner.h"
 #include "sim/check/poison.h"
 #include "sim/check/widen.h"
 
@@ -12,12 +12,12 @@ namespace {
 // Whether an output still holds padding after it is cut: it has an axis that grows with the padded
 // size and that its `shape` does not name, as [rows * words] has, or rows of different lengths that
 // do not lie along its first axis.
-bool KeepsPadding(const StepPlan& plan, int output) {
-  const Scenario& scenario = *plan.scenario;
+bool KeepsPadding(const StepSpec& spec, int output) {
+  const Scenario& scenario = *spec.scenario;
   const std::vector<Axis> axes = scenario.outputs[output].axes.value_or(std::vector<Axis>());
   if (axes.size() > 1 && scenario.IsPerRow(axes[0])) return true;
   const bool has_rows = std::ranges::any_of(scenario.dimensions, &Dimension::per_row);
-  const Shape& shape = plan.module().entry->results[output].shape();
+  const Shape& shape = spec.module().entry->results[output].shape();
   for (int d = 0; d < shape.rank(); ++d) {
     const int64_t axis = d + std::ssize(axes) - shape.rank();
     if (axis >= 0 && !axes[axis].fixed()) continue;
@@ -34,21 +34,21 @@ bool KeepsPadding(const StepPlan& plan, int output) {
 
 }  // namespace
 
-absl::StatusOr<Laboratory::Forms*> Laboratory::FormsOf(const StepPlan& plan) {
-  if (const auto known = forms_.find(plan.program.get()); known != forms_.end()) {
+absl::StatusOr<TrialRunner::Forms*> TrialRunner::FormsOf(const StepSpec& spec) {
+  if (const auto known = forms_.find(spec.program.get()); known != forms_.end()) {
     return &known->second;
   }
   // Forgets the programs that the simulation no longer keeps.
   std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
-  Forms forms{plan.program};
-  ASSIGN_OR_RETURN(forms.inlined, InlineModule(plan.module(), plan.scenario->replicas));
-  for (int output = 0; output < std::ssize(plan.scenario->outputs); ++output) {
-    forms.keeps_padding.push_back(KeepsPadding(plan, output));
+  Forms forms{spec.program};
+  ASSIGN_OR_RETURN(forms.inlined, InlineModule(spec.module(), spec.scenario->replicas));
+  for (int output = 0; output < std::ssize(spec.scenario->outputs); ++output) {
+    forms.keeps_padding.push_back(KeepsPadding(spec, output));
   }
-  return &(forms_[plan.program.get()] = std::move(forms));
+  return &(forms_[spec.program.get()] = std::move(forms));
 }
 
-absl::StatusOr<Program> Laboratory::Unrounded(const absl::StatusOr<ComputationPtr>& entry) const {
+absl::StatusOr<Program> TrialRunner::Unrounded(const absl::StatusOr<ComputationPtr>& entry) const {
   RETURN_IF_ERROR(entry.status());
   Program program{.module = {.entry = *entry}};
   ASSIGN_OR_RETURN(program.executable,
@@ -57,43 +57,43 @@ absl::StatusOr<Program> Laboratory::Unrounded(const absl::StatusOr<ComputationPt
   return program;
 }
 
-absl::StatusOr<Outputs> Laboratory::Run(Program& program, const Trial& trial) {
+absl::StatusOr<Outputs> TrialRunner::Run(Program& program, const Trial& trial) {
   ASSIGN_OR_RETURN(std::vector<PerReplica> results, simulation_.Run(program, trial.arguments));
-  return simulation_.Cut(trial.plan, std::move(results));
+  return simulation_.Cut(trial.spec, std::move(results));
 }
 
-absl::StatusOr<Outputs> Laboratory::RunWide(const Trial& trial) {
-  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(trial.plan));
+absl::StatusOr<Outputs> TrialRunner::RunWide(const Trial& trial) {
+  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(trial.spec));
   if (!forms->wide) {
     ASSIGN_OR_RETURN(forms->wide, Unrounded(WidenToF64(*forms->inlined)));
   }
   return Run(*forms->wide, trial);
 }
 
-absl::StatusOr<Outputs> Laboratory::RunBlame(const BlameProgram& blame, const Trial& trial) {
+absl::StatusOr<Outputs> TrialRunner::RunBlame(const BlameProgram& blame, const Trial& trial) {
   ASSIGN_OR_RETURN(Program program, Unrounded(blame.entry));
   return blame.gives_scalars ? simulation_.Run(program, trial.arguments) : Run(program, trial);
 }
 
-absl::StatusOr<Baseline> Laboratory::RunBaseline(const StepPlan& plan, const Carried& carried) {
-  ASSIGN_OR_RETURN(std::vector<Argument> arguments, simulation_.Arguments(plan, carried));
-  ASSIGN_OR_RETURN(Outputs outputs, simulation_.Execute(plan, arguments));
-  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(plan));
-  Trial trial{plan, std::move(arguments)};
+absl::StatusOr<Baseline> TrialRunner::RunBaseline(const StepSpec& spec, const Carried& carried) {
+  ASSIGN_OR_RETURN(std::vector<Argument> arguments, simulation_.Arguments(spec, carried));
+  ASSIGN_OR_RETURN(Outputs outputs, simulation_.Execute(spec, arguments));
+  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(spec));
+  Trial trial{spec, std::move(arguments)};
   ASSIGN_OR_RETURN(Outputs own_padding, OwnPadding(trial, *forms));
   return Baseline{std::move(trial), carried, *forms->inlined, std::move(outputs),
                   std::move(own_padding)};
 }
 
-absl::StatusOr<Outputs> Laboratory::OwnPadding(const Trial& trial, Forms& forms) {
+absl::StatusOr<Outputs> TrialRunner::OwnPadding(const Trial& trial, Forms& forms) {
   Outputs own(forms.keeps_padding.size());
   if (std::ranges::count(forms.keeps_padding, true) == 0) return own;
-  const Poisoner poisoner(trial.plan, trial.arguments, simulation_.worker());
+  const Poisoner poisoner(trial.spec, trial.arguments, simulation_.worker());
   const auto [entry, is_new] = forms.own_padding.try_emplace(poisoner.padded());
   absl::StatusOr<Program>& program = entry->second;
   if (is_new) program = Unrounded(PaddingOfResults(*forms.inlined, poisoner.padded()));
   const absl::StatusOr<Outputs> masks =
-      program.ok() ? Run(*program, {trial.plan, poisoner.BlameArguments(trial.arguments)})
+      program.ok() ? Run(*program, {trial.spec, poisoner.BlameArguments(trial.arguments)})
                    : program.status();
   if (absl::IsCancelled(masks.status())) return masks.status();
   // Where padding cannot be followed, every element counts as real.
@@ -103,8 +103,8 @@ absl::StatusOr<Outputs> Laboratory::OwnPadding(const Trial& trial, Forms& forms)
   return own;
 }
 
-std::vector<Difference> Laboratory::Changes(const Baseline& baseline, const Outputs& results,
-                                            absl::Span<const int> outputs) const {
+std::vector<Difference> TrialRunner::Changes(const Baseline& baseline, const Outputs& results,
+                                             absl::Span<const int> outputs) const {
   std::vector<Difference> differences;
   for (int output : outputs) {
     if (const std::optional<Difference> difference = Compare(
@@ -115,10 +115,10 @@ std::vector<Difference> Laboratory::Changes(const Baseline& baseline, const Outp
   return differences;
 }
 
-absl::StatusOr<std::vector<Difference>> Laboratory::RealChanges(const Baseline& baseline,
-                                                                const Trial& trial,
-                                                                const Outputs& results,
-                                                                absl::Span<const int> outputs) {
+absl::StatusOr<std::vector<Difference>> TrialRunner::RealChanges(const Baseline& baseline,
+                                                                 const Trial& trial,
+                                                                 const Outputs& results,
+                                                                 absl::Span<const int> outputs) {
   const std::vector<Difference> differences = Changes(baseline, results, outputs);
   const auto may_be_rounding = [](const Difference& one) { return std::isfinite(one.size); };
   if (std::ranges::none_of(differences, may_be_rounding)) return differences;
@@ -134,9 +134,9 @@ absl::StatusOr<std::vector<Difference>> Laboratory::RealChanges(const Baseline& 
   return real;
 }
 
-absl::StatusOr<Ints> Laboratory::Labels(const absl::StatusOr<BlameProgram>& blame,
-                                        const Trial& trial,
-                                        absl::Span<const Difference> differences) {
+absl::StatusOr<Ints> TrialRunner::Labels(const absl::StatusOr<BlameProgram>& blame,
+                                         const Trial& trial,
+                                         absl::Span<const Difference> differences) {
   const absl::StatusOr<Outputs> labels = blame.ok() ? RunBlame(*blame, trial) : blame.status();
   if (absl::IsCancelled(labels.status())) return labels.status();
   Ints found(differences.size(), Label::kUnchanged);
@@ -148,11 +148,11 @@ absl::StatusOr<Ints> Laboratory::Labels(const absl::StatusOr<BlameProgram>& blam
   return found;
 }
 
-absl::StatusOr<std::vector<Place>> Laboratory::Locate(const absl::StatusOr<BlameProgram>& blame,
-                                                      const Trial& trial,
-                                                      absl::Span<const Difference> differences) {
+absl::StatusOr<std::vector<Place>> TrialRunner::Locate(const absl::StatusOr<BlameProgram>& blame,
+                                                       const Trial& trial,
+                                                       absl::Span<const Difference> differences) {
   ASSIGN_OR_RETURN(const Ints labels, Labels(blame, trial, differences));
-  ASSIGN_OR_RETURN(const Forms* forms, FormsOf(trial.plan));
+  ASSIGN_OR_RETURN(const Forms* forms, FormsOf(trial.spec));
   std::vector<Place> places;
   for (size_t i = 0; i < labels.size(); ++i) {
     // Without a trail, all that is known is which instruction gave the output.

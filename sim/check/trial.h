@@ -10,7 +10,7 @@ namespace tpusim {
 
 // One way to run a step.
 struct Trial {
-  const StepPlan& plan;
+  const StepSpec& spec;
   std::vector<Argument> arguments;
 };
 
@@ -26,15 +26,15 @@ struct Baseline {
 };
 
 // Runs trials, and tells which of their differences are real and where they come from.
-class Laboratory {
+class TrialRunner {
  public:
-  Laboratory(Simulation& simulation, Tolerance tolerance)
+  TrialRunner(Simulation& simulation, Tolerance tolerance)
       : simulation_(simulation), tolerance_(tolerance) {}
 
   // It refers to both.
-  absl::StatusOr<Baseline> RunBaseline(const StepPlan& plan, const Carried& carried);
+  absl::StatusOr<Baseline> RunBaseline(const StepSpec& spec, const Carried& carried);
 
-  absl::StatusOr<Outputs> Run(const Trial& trial) { return Run(*trial.plan.program, trial); }
+  absl::StatusOr<Outputs> Run(const Trial& trial) { return Run(*trial.spec.program, trial); }
 
   // Those of `outputs` that differ from the baseline's.
   std::vector<Difference> Changes(const Baseline& baseline, const Outputs& results,
@@ -68,7 +68,7 @@ class Laboratory {
     std::map<Ints, absl::StatusOr<Program>> own_padding;  // By the inputs that are padded.
   };
 
-  absl::StatusOr<Forms*> FormsOf(const StepPlan& plan);
+  absl::StatusOr<Forms*> FormsOf(const StepSpec& spec);
   absl::StatusOr<Outputs> OwnPadding(const Trial& trial, Forms& forms);
   absl::StatusOr<Program> Unrounded(const absl::StatusOr<ComputationPtr>& entry) const;
   absl::StatusOr<Outputs> Run(Program& program, const Trial& trial);

@@ -1,6 +1,6 @@
 #include "sim/check/widen.h"
 
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 
 namespace tpusim {
 namespace {

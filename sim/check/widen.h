@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 
 namespace tpusim {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/transport.h"
+#include "runtime/collectives/transport.h"
 #include "sim/cli/options.h"
 
 namespace tpusim {

@@ -1,7 +1,7 @@
 #include "ops/base/text.h"
-#include "ops/hlo/parser.h"
+#include "ops/import/hlo/parser.h"
 #include "sim/cli/options.h"
-#include "sim/estimate/forecast_output.h"
+#include "sim/estimate/estimate_output.h"
 #include "sim/estimate/tiling.h"
 #include "sim/formats/json_writer.h"
 #include "sim/report/report_file.h"
@@ -46,15 +46,16 @@ absl::StatusOr<Outcome> EstimateCommand(const Options& options, Terminal& termin
   }
   ASSIGN_OR_RETURN(ReportFile page, ReportFile::Create(options.writes_files ? options.report : "",
                                                        "estimate", options.path));
-  ASSIGN_OR_RETURN(const Forecast forecast, ForecastFile(options.path, options.read, options.pod));
-  if (page.wanted()) AddForecast(forecast, page.report());
+  ASSIGN_OR_RETURN(const ScenarioEstimate predicted,
+                   EstimateFile(options.path, options.read, options.pod));
+  if (page.wanted()) AddEstimate(predicted, page.report());
   RETURN_IF_ERROR(page.Commit());
   if (options.json) {
-    terminal.Write(ForecastJson(forecast));
+    terminal.Write(EstimateJson(predicted));
   } else {
-    PrintForecast(forecast, terminal);
+    PrintEstimate(predicted, terminal);
   }
-  return forecast.fits() ? Outcome::kFine : Outcome::kFailed;
+  return predicted.fits() ? Outcome::kFine : Outcome::kFailed;
 }
 
 }  // namespace tpusim

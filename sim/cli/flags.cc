@@ -88,7 +88,7 @@ void AddScenarioFlags(CLI::App& app, Options& options) {
       ->group(group);
   app.add_option("--max-iterations", options.pod.max_iterations,
                  "Limit on a replica's loop iterations in a step (default: 100 million)")
-      ->transform(Count(Json::kMost))
+      ->transform(Count(Json::kMax))
       ->group(group);
 }
 

@@ -1,6 +1,6 @@
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
-#include "ops/hlo/printer.h"
+#include "ops/import/hlo/printer.h"
 #include "sim/cli/options.h"
 #include "sim/formats/file.h"
 #include "sim/run/run_output.h"
@@ -11,13 +11,13 @@ namespace tpusim {
 namespace {
 
 absl::Status PrintPrograms(Simulation& simulation, Terminal& terminal) {
-  return simulation.PlanAll([&](const StepPlan& plan) {
-    if (plan.cache_hit) return absl::OkStatus();
-    if (plan.compilation > 0) {
+  return simulation.ForEachSpec([&](const StepSpec& spec) {
+    if (spec.cache_hit) return absl::OkStatus();
+    if (spec.compilation > 0) {
       terminal.Line(
-          {absl::StrCat("// Compilation ", plan.compilation + 1, ", at step ", plan.step)});
+          {absl::StrCat("// Compilation ", spec.compilation + 1, ", at step ", spec.step)});
     }
-    const std::string text = PrintModule(plan.module());
+    const std::string text = PrintModule(spec.module());
     for (absl::string_view line : absl::StrSplit(text, '\n')) terminal.Line({std::string(line)});
     return absl::OkStatus();
   });
@@ -64,11 +64,11 @@ absl::Status InspectScenario(const Json& root, const Options& options, Terminal&
   Simulation simulation(scenario, options.pod);
   if (options.hlo && !options.json) return PrintPrograms(simulation, terminal);
   StepPrinter printer(SettingsOf(scenario), scenario.steps, options.json, terminal);
-  StepPlan::Elements total;
-  const absl::Status status = simulation.PlanAll([&](const StepPlan& plan) {
-    total += plan.elements();
-    const Module* program = options.hlo && !plan.cache_hit ? &plan.module() : nullptr;
-    return At(scenario.path, printer.Add(RecordOf(plan), program));
+  StepSpec::Elements total;
+  const absl::Status status = simulation.ForEachSpec([&](const StepSpec& spec) {
+    total += spec.elements();
+    const Module* program = options.hlo && !spec.cache_hit ? &spec.module() : nullptr;
+    return At(scenario.path, printer.Add(RecordOf(spec), program));
   });
   if (!status.ok()) return printer.Abandon(status);
   printer.Finish({simulation.compilations(), total.waste()});

@@ -15,14 +15,14 @@ absl::Status RunAndReport(const Scenario& scenario, const std::vector<int>& sele
   ASSIGN_OR_RETURN(RunFiles files, options.writes_files
                                        ? RunFiles::Create(scenario, options.trace, options.report)
                                        : RunFiles::Create(scenario, "", ""));
-  StepPlan::Elements elements;
-  const auto observe = [&](const StepPlan& plan, const Outputs& outputs) -> absl::Status {
-    terminal.Progress(plan.step + 1, scenario.steps);
-    RETURN_IF_ERROR(files.Add(plan));
-    if (json != nullptr) return json->AddStep(plan, outputs, selected, options.all_steps);
-    elements += plan.elements();
-    if (options.all_steps && plan.step + 1 < scenario.steps) {
-      terminal.Line({absl::StrCat("Step ", plan.step)});
+  StepSpec::Elements elements;
+  const auto observe = [&](const StepSpec& spec, const Outputs& outputs) -> absl::Status {
+    terminal.Progress(spec.step + 1, scenario.steps);
+    RETURN_IF_ERROR(files.Add(spec));
+    if (json != nullptr) return json->AddStep(spec, outputs, selected, options.all_steps);
+    elements += spec.elements();
+    if (options.all_steps && spec.step + 1 < scenario.steps) {
+      terminal.Line({absl::StrCat("Step ", spec.step)});
       PrintOutputs(scenario, selected, outputs, {}, terminal);
       terminal.Line();
     }

@@ -2,17 +2,17 @@
 
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
-#include "runtime/compiler/inliner.h"
+#include "runtime/passes/inliner.h"
 #include "sim/estimate/liveness.h"
-#include "sim/estimate/schedule.h"
+#include "sim/estimate/op_order.h"
 #include "sim/estimate/tiling.h"
 
 namespace tpusim {
 namespace {
 
 constexpr size_t kLargestBuffers = 10;
-constexpr double kMostSeconds = 1e30;  // Sums and shares of less stay finite.
-constexpr double kNegligible = 1e-4;   // Of the peak.
+constexpr double kMaxSeconds = 1e30;  // Sums and shares of less stay finite.
+constexpr double kNegligible = 1e-4;  // Of the peak.
 
 // The estimate of one computation, which may be a part of another.
 struct Section {
@@ -51,15 +51,15 @@ OpEstimate Describe(const FusedOp& op, const OpCost& cost) {
           op.matrix != nullptr || main.opcode == Opcode::kCustomCall};
 }
 
-Section EstimateSection(const Computation& computation, absl::Span<const Fact> parameters,
+Section EstimateSection(const Computation& computation, absl::Span<const ValueInfo> parameters,
                         const Convention& convention, const Target& target);
 
-Section EstimateLoop(const Instruction& loop, const Facts& facts, const Target& target) {
-  const FactList state = LoopStateFacts(loop, facts);
+Section EstimateLoop(const Instruction& loop, const ValueInfoMap& info, const Target& target) {
+  const ValueInfos state = LoopStateInfo(loop, info);
   Section body =
       EstimateSection(*loop.called[1], state, {.donated = Sequence(std::ssize(state))}, target);
   Append(body.ops, EstimateSection(*loop.called[0], state, {}, target).ops);
-  const std::optional<double> known = TripCount(loop, facts);
+  const std::optional<double> known = TripCount(loop, info);
   if (!known) {
     body.unpriced.push_back(
         absl::StrCat("the trips of ", loop.Describe(), " depend on data; one is counted"));
@@ -75,10 +75,10 @@ Section EstimateLoop(const Instruction& loop, const Facts& facts, const Target& 
 }
 
 // The time of the slowest branch, and the memory of the largest.
-Section EstimateConditional(const Instruction& op, const Facts& facts, const Target& target) {
+Section EstimateConditional(const Instruction& op, const ValueInfoMap& info, const Target& target) {
   Section worst;
   for (int i = 0; i < std::ssize(op.called); ++i) {
-    Section branch = EstimateSection(*op.called[i], facts.Get(BranchArguments(op, i)), {}, target);
+    Section branch = EstimateSection(*op.called[i], info.Get(BranchArguments(op, i)), {}, target);
     if (branch.Seconds() > worst.Seconds()) worst.ops = std::move(branch.ops);
     if (branch.peak > worst.peak) {
       worst.peak = branch.peak;
@@ -90,14 +90,14 @@ Section EstimateConditional(const Instruction& op, const Facts& facts, const Tar
 }
 
 // The op itself, and whatever runs inside it.
-Section EstimateOp(const FusedOp& op, const Amount& copied, const Facts& facts,
+Section EstimateOp(const FusedOp& op, const Amount& copied, const ValueInfoMap& info,
                    const Footprints& footprints, const Target& target) {
   const Instruction& root = *op.root;
   if (op.IsScalar() || !op.Renamed().empty()) return {};
   Section section;
-  if (root.opcode == Opcode::kWhile) section = EstimateLoop(root, facts, target);
-  if (root.opcode == Opcode::kConditional) section = EstimateConditional(root, facts, target);
-  const OpCost cost = PriceOp(op, copied, facts, footprints, target);
+  if (root.opcode == Opcode::kWhile) section = EstimateLoop(root, info, target);
+  if (root.opcode == Opcode::kConditional) section = EstimateConditional(root, info, target);
+  const OpCost cost = PriceOp(op, copied, info, footprints, target);
   if (cost.seconds.tiled > 0) section.ops.insert(section.ops.begin(), Describe(op, cost));
   if (cost.is_guess) {
     section.unpriced.push_back(absl::StrCat(root.Describe(), " calls ", Quoted(root.attrs().target),
@@ -106,17 +106,17 @@ Section EstimateOp(const FusedOp& op, const Amount& copied, const Facts& facts,
   return section;
 }
 
-Section EstimateSection(const Computation& computation, absl::Span<const Fact> parameters,
+Section EstimateSection(const Computation& computation, absl::Span<const ValueInfo> parameters,
                         const Convention& convention, const Target& target) {
-  const Facts facts = Analyze(computation, parameters);
-  const Footprints footprints(computation, facts, target.slice.chip, target.replicas);
-  const std::vector<FusedOp> ops = Schedule(computation, Fuse(computation), convention.donated);
+  const ValueInfoMap info = Analyze(computation, parameters);
+  const Footprints footprints(computation, info, target.slice.chip, target.replicas);
+  const std::vector<FusedOp> ops = OrderOps(computation, Fuse(computation), convention.donated);
   const Liveness liveness = FindLiveness(computation, ops, footprints, convention);
 
   Section section{.peak = liveness.live_bytes.back()};
   int peak_time = static_cast<int>(ops.size());
   for (int now = 0; now < std::ssize(ops); ++now) {
-    Section inner = EstimateOp(ops[now], liveness.copied[now], facts, footprints, target);
+    Section inner = EstimateOp(ops[now], liveness.copied[now], info, footprints, target);
     const double around = liveness.live_bytes[now];
     if (around + inner.peak > section.peak) {
       section.peak = around + inner.peak;
@@ -186,7 +186,7 @@ double Estimate::OverlappedSeconds() const {
 }
 
 absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& target,
-                                        absl::Span<const Fact> parameters) {
+                                        absl::Span<const ValueInfo> parameters) {
   ASSIGN_OR_RETURN(const ComputationPtr entry, InlineModule(module, target.replicas));
   const Convention convention{
       .owns_parameters = true, .owns_results = true, .donated = module.donated_parameters};
@@ -198,8 +198,8 @@ absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& targ
     estimate.seconds += op.seconds;
     if (op.is_matrix) estimate.matrix_flops += op.flops;
   }
-  REQUIRE_LIMIT(estimate.seconds.tiled < kMostSeconds,
-                "with the trips of its loops, a step takes over ", kMostSeconds, " seconds");
+  REQUIRE_LIMIT(estimate.seconds.tiled < kMaxSeconds,
+                "with the trips of its loops, a step takes over ", kMaxSeconds, " seconds");
   return estimate;
 }
 

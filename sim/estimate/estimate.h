@@ -52,6 +52,6 @@ struct Estimate {
 
 // `parameters` says how much of each is ragged padding, and gives the bounds of real sizes.
 absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& target,
-                                        absl::Span<const Fact> parameters = {});
+                                        absl::Span<const ValueInfo> parameters = {});
 
 }  // namespace tpusim

@@ -5,16 +5,16 @@
 
 namespace tpusim {
 
-Footprints::Footprints(const Computation& computation, const Facts& facts, const Chip& chip,
+Footprints::Footprints(const Computation& computation, const ValueInfoMap& info, const Chip& chip,
                        int64_t replicas)
-    : facts_(facts), chip_(chip), kept_(computation, 1) {
+    : info_(info), chip_(chip), kept_(computation, 1) {
   ValueMap<int> uses(computation, 0);
   for (Value result : computation.results) ++uses[result];
   const std::vector<bool> live = computation.Live();
   for (const Instruction& op : computation.instructions()) {
     for (Value operand : op.operands) uses[operand] += live[op.id] ? 1 : 0;
   }
-  const auto by_core = [&](Value index) { return facts[index].depends_on_core_id; };
+  const auto by_core = [&](Value index) { return info[index].depends_on_core_id; };
   for (const Instruction& op : computation.instructions()) {
     if (op.opcode != Opcode::kDynamicSlice || !live[op.id] ||
         std::none_of(op.operands.begin() + 1, op.operands.end(), by_core)) {
@@ -36,7 +36,7 @@ Footprints::Footprints(const Computation& computation, const Facts& facts, const
 Amount Footprints::Whole(Value value) const {
   const auto tiled = static_cast<double>(TiledBytes(value.shape(), LayoutOf(value, chip_)));
   const double untiled = std::min(static_cast<double>(value.shape().bytes()), tiled);
-  return {tiled, untiled, untiled * facts_[value].RealShare()};
+  return {tiled, untiled, untiled * info_[value].RealShare()};
 }
 
 }  // namespace tpusim

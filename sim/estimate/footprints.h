@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/estimate/amount.h"
-#include "sim/estimate/facts.h"
+#include "sim/estimate/value_info.h"
 #include "sim/hardware/slice.h"
 
 namespace tpusim {
@@ -9,7 +9,7 @@ namespace tpusim {
 // The bytes of the values of one computation.
 class Footprints {
  public:
-  Footprints(const Computation& computation, const Facts& facts, const Chip& chip,
+  Footprints(const Computation& computation, const ValueInfoMap& info, const Chip& chip,
              int64_t replicas);
 
   // Of the whole array.
@@ -23,7 +23,7 @@ class Footprints {
   Amount Stored(Value value) const { return Whole(value) * kept_[value]; }
 
  private:
-  const Facts& facts_;
+  const ValueInfoMap& info_;
   const Chip& chip_;
   ValueMap<double> kept_;
 };

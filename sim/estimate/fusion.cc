@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ops/hlo/parser.h"
+#include "ops/import/hlo/parser.h"
 
 namespace tpusim {
 namespace {
@@ -69,7 +69,7 @@ double FractionRead(const Instruction& op, size_t operand) {
 // By id: whether an instruction is a short elementwise function of one array no larger than
 // itself. Such a value, like the exponentials of a softmax, is recomputed rather than stored.
 std::vector<bool> FindRecomputed(const Computation& computation) {
-  constexpr int kMostSteps = 8;
+  constexpr int kMaxRecomputedOps = 8;
   struct Recipe {
     Value source;
     int steps = 0;
@@ -84,10 +84,10 @@ std::vector<bool> FindRecomputed(const Computation& computation) {
         continue;
       const Recipe from = recomputed[operand->id] ? recipes[operand] : Recipe{operand};
       const bool second_source = recipe.source && recipe.source != from.source;
-      recipe = {from.source, recipe.steps + (second_source ? kMostSteps : from.steps)};
+      recipe = {from.source, recipe.steps + (second_source ? kMaxRecomputedOps : from.steps)};
     }
     recipes[{&op, 0}] = recipe;
-    recomputed[op.id] = recipe.source && recipe.steps <= kMostSteps &&
+    recomputed[op.id] = recipe.source && recipe.steps <= kMaxRecomputedOps &&
                         recipe.source.shape().bytes() <= op.shape().bytes();
   }
   return recomputed;

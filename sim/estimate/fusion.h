@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 
 namespace tpusim {
 
@@ -44,7 +44,7 @@ bool IsStoredConstant(const Instruction& instruction);
 // them.
 size_t OperandsUpdatedInPlace(const Instruction& instruction);
 
-// In no useful order; see Schedule.
+// In no useful order; see OrderOps.
 std::vector<FusedOp> Fuse(const Computation& computation);
 
 }  // namespace tpusim

@@ -1,7 +1,7 @@
 #include "sim/estimate/op_cost.h"
 
 #include "absl/strings/numbers.h"
-#include "ops/kernels/op_table.h"
+#include "ops/defs/op_table.h"
 #include "sim/estimate/interconnect.h"
 #include "sim/estimate/real_shares.h"
 #include "sim/formats/json.h"
@@ -117,8 +117,8 @@ Amount MemorySeconds(const Chip& chip, const Amount& bytes) {
 
 class Pricer {
  public:
-  Pricer(const Facts& facts, const Footprints& footprints, const Target& target)
-      : facts_(facts), footprints_(footprints), target_(target), chip_(target.slice.chip) {}
+  Pricer(const ValueInfoMap& info, const Footprints& footprints, const Target& target)
+      : info_(info), footprints_(footprints), target_(target), chip_(target.slice.chip) {}
 
   OpCost Price(const FusedOp& op, const Amount& copied) const {
     if (op.root->opcode == Opcode::kWhile || op.root->opcode == Opcode::kConditional) {
@@ -137,7 +137,7 @@ class Pricer {
 
  private:
   Amount Work(const Instruction& op, double operations) const {
-    return {operations, operations, operations * RealWorkShare(op, facts_)};
+    return {operations, operations, operations * RealWorkShare(op, info_)};
   }
 
   Amount Traffic(const FusedOp& op) const {
@@ -242,7 +242,7 @@ class Pricer {
         on_links, MemorySeconds(chip_, cost.bytes));
   }
 
-  const Facts& facts_;
+  const ValueInfoMap& info_;
   const Footprints& footprints_;
   const Target& target_;
   const Chip& chip_;
@@ -255,9 +255,9 @@ absl::string_view BoundName(Bound bound) {
   return kNames[static_cast<int>(bound)];
 }
 
-OpCost PriceOp(const FusedOp& op, const Amount& copied, const Facts& facts,
+OpCost PriceOp(const FusedOp& op, const Amount& copied, const ValueInfoMap& info,
                const Footprints& footprints, const Target& target) {
-  return Pricer(facts, footprints, target).Price(op, copied);
+  return Pricer(info, footprints, target).Price(op, copied);
 }
 
 OpCost PriceCopy(const Amount& bytes, const Target& target) {

@@ -29,7 +29,7 @@ struct OpCost {
 
 // `copied` is what must be copied first, because the op cannot change it in place. For a loop or a
 // conditional that is all the cost.
-OpCost PriceOp(const FusedOp& op, const Amount& copied, const Facts& facts,
+OpCost PriceOp(const FusedOp& op, const Amount& copied, const ValueInfoMap& info,
                const Footprints& footprints, const Target& target);
 
 OpCost PriceCopy(const Amount& bytes, const Target& target);

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 #include "sim/hardware/slice.h"
 
 namespace tpusim {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "ops/base/text.h"
 #include "sim/check/check.h"
-#include "sim/estimate/forecast.h"
+#include "sim/estimate/scenario_estimate.h"
 #include "sim/expect/tensor_match.h"
 #include "sim/formats/json_writer.h"
 #include "sim/run/collector.h"
@@ -21,20 +21,20 @@ Tensor IntTensor(IntSpan dims, IntSpan values) {
   return tensor;
 }
 
-Tensor PaddingMapTensor(const StepPlan& plan) {
+Tensor PaddingMapTensor(const StepSpec& spec) {
   Ints values;
-  for (const PaddingMapEntry& entry : plan.padding_map) {
+  for (const PaddingMapEntry& entry : spec.padding_map) {
     values.insert(values.end(), {entry.arg_index, entry.shape_index, entry.padding_arg_index});
   }
-  return IntTensor({std::ssize(plan.padding_map), 3}, values);
+  return IntTensor({std::ssize(spec.padding_map), 3}, values);
 }
 
-Tensor RealSizesTensor(const StepPlan& plan) {
+Tensor RealSizesTensor(const StepSpec& spec) {
   Ints values;
-  for (int64_t replica = 0; replica < plan.scenario->replicas; ++replica) {
-    std::ranges::copy(plan.RealSizes(replica), std::back_inserter(values));
+  for (int64_t replica = 0; replica < spec.scenario->replicas; ++replica) {
+    std::ranges::copy(spec.RealSizes(replica), std::back_inserter(values));
   }
-  return IntTensor({plan.scenario->replicas, std::ssize(plan.padding_map)}, values);
+  return IntTensor({spec.scenario->replicas, std::ssize(spec.padding_map)}, values);
 }
 
 // Everything in `expect` that describes a run.
@@ -199,8 +199,8 @@ absl::StatusOr<Observed> Observe(const Scenario& scenario, const Json& expect,
     ASSIGN_OR_RETURN(observed.run, Simulation(scenario, pod).RunAll());
   }
   if (expect.Find("fits")) {
-    ASSIGN_OR_RETURN(const Forecast forecast, ForecastScenario(scenario, pod));
-    observed.fits = forecast.fits();
+    ASSIGN_OR_RETURN(const ScenarioEstimate predicted, EstimateScenario(scenario, pod));
+    observed.fits = predicted.fits();
   }
   if (expect.Find("verdict")) {
     ASSIGN_OR_RETURN(observed.check, Check(scenario, pod, {}));

@@ -27,8 +27,8 @@ Ints IndexAt(int64_t position, IntSpan dims) {
 }
 
 std::string ShortText(const Tensor& tensor) {
-  constexpr int64_t kMostElements = 12;
-  return absl::StrCat(NestedText(tensor, "[]", kMostElements), " of shape ",
+  constexpr int64_t kMaxElements = 12;
+  return absl::StrCat(NestedText(tensor, "[]", kMaxElements), " of shape ",
                       ListText(tensor.dims()));
 }
 

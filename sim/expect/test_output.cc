@@ -67,19 +67,19 @@ std::string TestResultsJson(const Results& results) {
 void PrintTestResult(const TestResult& result, Terminal& terminal) {
   constexpr std::array kStyles = {Style::kGood, Style::kWarning, Style::kDim, Style::kBad,
                                   Style::kBad};
-  constexpr int64_t kMostMessages = 10;
+  constexpr int64_t kMaxMessages = 10;
   terminal.Line(
       {{absl::StrFormat("%-8s", StateName(result.state)), kStyles[static_cast<int>(result.state)]},
        result.path});
   if (result.state == State::kBroken) return;  // Its message is an error's.
   const int64_t count = std::ssize(result.messages);
-  for (int64_t i = 0; i < std::min(count, kMostMessages); ++i) {
+  for (int64_t i = 0; i < std::min(count, kMaxMessages); ++i) {
     for (absl::string_view line : absl::StrSplit(result.messages[i], '\n')) {
       terminal.Line({absl::StrCat("        ", line)});
     }
   }
-  if (count > kMostMessages)
-    terminal.Line({absl::StrCat("        and ", count - kMostMessages, " more")});
+  if (count > kMaxMessages)
+    terminal.Line({absl::StrCat("        and ", count - kMaxMessages, " more")});
 }
 
 void PrintTestTotals(const Results& results, Terminal& terminal) {

@@ -77,10 +77,10 @@ absl::Status CheckReplaceable(const std::string& path) {
 }
 
 std::string TargetOfWrite(const std::string& path) {
-  constexpr int kMostLinks = 40;
+  constexpr int kMaxLinks = 40;
   std::error_code error;
   fs::path target = fs::absolute(path, error);
-  for (int links = 0; links < kMostLinks && fs::is_symlink(target, error); ++links) {
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(target, error); ++links) {
     target = target.parent_path() / fs::read_symlink(target, error);
   }
   const fs::path folder = fs::canonical(target.parent_path(), error);

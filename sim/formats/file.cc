@@ -34,7 +34,7 @@ absl::StatusOr<Bytes> ReadPipe(const std::string& path, std::FILE* pipe) {
 }
 
 absl::StatusOr<Bytes> ReadFile(const std::string& path, bool is_text) {
-  constexpr int64_t kLeastMapped = 1 << 18;
+  constexpr int64_t kMinMapped = 1 << 18;
   REQUIRE(!absl::StrContains(path, '\0'), path, ": a path cannot hold a zero byte");
   const File file(std::fopen(path.c_str(), "rbe"));
   struct stat info = {};
@@ -46,7 +46,7 @@ absl::StatusOr<Bytes> ReadFile(const std::string& path, bool is_text) {
           " bytes are above the limit of ", ByteText(kMaxTextBytes), " for text");
 
   const auto size = static_cast<size_t>(info.st_size);
-  if (info.st_size < kLeastMapped) {
+  if (info.st_size < kMinMapped) {
     Bytes bytes{AllocateBuffer(info.st_size), info.st_size};
     REQUIRE(std::fread(bytes.buffer.get(), 1, size, file.get()) == size, path,
             ": cannot read all of it");

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/lowering/named_ops.h"
+#include "ops/import/named/named_ops.h"
 
 namespace tpusim {
 

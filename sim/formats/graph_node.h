@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "ops/lowering/named_ops.h"
+#include "ops/import/named/named_ops.h"
 #include "sim/formats/tensor_proto.h"
 
 namespace tpusim {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 #include "sim/formats/file.h"
 
 namespace tpusim {
@@ -51,7 +51,7 @@ class PositionedParser : public nlohmann::json_sax<Node> {
   bool binary(binary_t& /*value*/) override { return false; }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const Node::exception& error) override {
-    constexpr size_t kLongestCause = 200;
+    constexpr size_t kMaxCauseLength = 200;
     const absl::string_view rest = text_.substr(Before().size());
     if (rest.find_first_of("]}") == 0 &&
         absl::EndsWith(absl::StripAsciiWhitespace(Before()), ",")) {
@@ -63,7 +63,7 @@ class PositionedParser : public nlohmann::json_sax<Node> {
     absl::string_view cause = error.what();  // "[id] parse error at ...: ... - cause".
     const size_t dash = cause.find(" - ");
     cause.remove_prefix(dash == absl::string_view::npos ? cause.find(' ') + 1 : dash + 3);
-    return Fail(absl::StrCat("this is not valid JSON: ", cause.substr(0, kLongestCause)));
+    return Fail(absl::StrCat("this is not valid JSON: ", cause.substr(0, kMaxCauseLength)));
   }
 
  protected:
@@ -428,7 +428,7 @@ Json Json::Member(absl::string_view key, const Node& value) const {
 
 std::optional<Number> NumberIn(const Node& node) {
   if (node.is_number_float()) return node.get<double>();
-  if (node.is_number_unsigned() && node.get<uint64_t>() > Json::kMost) return node.get<uint64_t>();
+  if (node.is_number_unsigned() && node.get<uint64_t>() > Json::kMax) return node.get<uint64_t>();
   if (node.is_number()) return node.get<int64_t>();
   if (node.is_boolean()) return int64_t{node.get<bool>()};
   if (!node.is_string()) return std::nullopt;

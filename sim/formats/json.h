@@ -30,8 +30,8 @@ struct JsonOptions {
 // A value in a JSON document, and the way to it. Errors read "inputs[2] ('x').shape: cause".
 class Json {
  public:
-  static constexpr int64_t kLeast = std::numeric_limits<int64_t>::min();
-  static constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+  static constexpr int64_t kMin = std::numeric_limits<int64_t>::min();
+  static constexpr int64_t kMax = std::numeric_limits<int64_t>::max();
 
   // Takes comments and a byte-order mark; refuses repeated keys and deep nesting. A syntax error
   // starts with its line and column.
@@ -50,8 +50,8 @@ class Json {
 
   absl::StatusOr<bool> AsBool() const;
   absl::StatusOr<std::string> AsString() const;
-  absl::StatusOr<int64_t> AsInt(int64_t least = kLeast, int64_t most = kMost) const;
-  absl::StatusOr<Ints> AsInts(int64_t least = kLeast, int64_t most = kMost) const;
+  absl::StatusOr<int64_t> AsInt(int64_t least = kMin, int64_t most = kMax) const;
+  absl::StatusOr<Ints> AsInts(int64_t least = kMin, int64_t most = kMax) const;
   absl::StatusOr<Number> AsNumber() const;  // Also true, false, "nan", "inf" and "-inf".
   absl::StatusOr<double> AsDouble() const;
   absl::StatusOr<std::vector<std::string>> AsStrings() const;
@@ -69,7 +69,7 @@ class Json {
 
   // Shorthands for Get(key) and then As...().
   absl::StatusOr<std::string> GetString(absl::string_view key) const;
-  absl::StatusOr<int64_t> GetInt(absl::string_view key, int64_t least, int64_t most = kMost) const;
+  absl::StatusOr<int64_t> GetInt(absl::string_view key, int64_t least, int64_t most = kMax) const;
 
   // The same value, with the user's name for it added to the path.
   Json Named(absl::string_view name) const;

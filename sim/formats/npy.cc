@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
-#include "ops/kernels/box_list.h"
+#include "ops/cpu/copy/box_list.h"
 
 namespace tpusim {
 namespace {

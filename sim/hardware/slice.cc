@@ -5,7 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 #include "sim/formats/embedded.h"
 #include "sim/formats/json.h"
 

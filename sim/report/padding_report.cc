@@ -10,23 +10,24 @@
 namespace tpusim {
 namespace {
 
-constexpr int64_t kMostPoints = 400;
-constexpr int64_t kMostReplicas = 16;
-constexpr size_t kMostPictures = 3;
-constexpr size_t kMostHistograms = 4;
-constexpr size_t kMostLengths = 1'000'000;
-constexpr size_t kLeastLengths = 32;  // Fewer are plain from the pictures.
+constexpr int64_t kMaxPoints = 400;
+constexpr int64_t kMaxShownReplicas = 16;
+constexpr size_t kMaxPictures = 3;
+constexpr size_t kMaxHistograms = 4;
+constexpr size_t kMaxLengths = 1'000'000;
+constexpr size_t kMinLengths = 32;  // Fewer are plain from the pictures.
 
 // The last ragged dimension runs across. Down runs dimension 0 where rows have lengths of their
 // own, and otherwise the first ragged dimension, if there are two.
-CellPicture DrawInput(const StepPlan& plan, int64_t input) {
-  const Shape& padded = plan.padded[input];
+CellPicture DrawInput(const StepSpec& spec, int64_t input) {
+  const Shape& padded = spec.padded[input];
   const int across = static_cast<int>(std::bit_width(padded.bounded_mask)) - 1;
-  const bool per_row = !plan.RegionOf(input, 0).per_row.empty();
+  const bool per_row = !spec.RegionOf(input, 0).per_row.empty();
   const int down = per_row ? 0 : std::countr_zero(padded.bounded_mask);
   CellPicture picture{down == across ? 1 : padded.dims[down], padded.dims[across]};
-  for (int64_t replica = 0; replica < std::min(plan.scenario->replicas, kMostReplicas); ++replica) {
-    const RealRegion region = plan.RegionOf(input, replica);
+  for (int64_t replica = 0; replica < std::min(spec.scenario->replicas, kMaxShownReplicas);
+       ++replica) {
+    const RealRegion region = spec.RegionOf(input, replica);
     CellPicture::Replica cells{absl::StrCat(replica, ": ", ListText(region.dims)),
                                down == across ? 1 : region.dims[down],
                                {region.dims[across]}};
@@ -38,11 +39,11 @@ CellPicture DrawInput(const StepPlan& plan, int64_t input) {
   return picture;
 }
 
-Ints RaggedDimensions(const StepPlan& plan, int64_t input) {
-  const std::vector<Axis>& axes = plan.scenario->inputs[input].axes;
+Ints RaggedDimensions(const StepSpec& spec, int64_t input) {
+  const std::vector<Axis>& axes = spec.scenario->inputs[input].axes;
   Ints dimensions;
   for (int d = 0; d < std::ssize(axes); ++d) {
-    if (plan.padded[input].bounded(d)) dimensions.push_back(axes[d].dimension);
+    if (spec.padded[input].bounded(d)) dimensions.push_back(axes[d].dimension);
   }
   return dimensions;
 }
@@ -50,44 +51,44 @@ Ints RaggedDimensions(const StepPlan& plan, int64_t input) {
 }  // namespace
 
 PaddingReport::PaddingReport(const Scenario& scenario)
-    : scenario_(scenario), steps_a_point_(CeilDiv(scenario.steps, kMostPoints)) {}
+    : scenario_(scenario), steps_a_point_(CeilDiv(scenario.steps, kMaxPoints)) {}
 
-void PaddingReport::Add(const StepPlan& plan) {
-  const StepPlan::Elements elements = plan.elements();
+void PaddingReport::Add(const StepSpec& spec) {
+  const StepSpec::Elements elements = spec.elements();
   elements_ += elements;
-  compilations_ += plan.cache_hit ? 0 : 1;
-  if (plan.step % steps_a_point_ == 0) points_.emplace_back();
+  compilations_ += spec.cache_hit ? 0 : 1;
+  if (spec.step % steps_a_point_ == 0) points_.emplace_back();
   points_.back().elements += elements;
   points_.back().compilations = compilations_;
 
-  if (pictures_.empty() && elements.waste() > 0) DrawInputs(plan);
+  if (pictures_.empty() && elements.waste() > 0) DrawInputs(spec);
   std::set<int> counted;
-  for (const PaddingMapEntry& entry : plan.padding_map) {
+  for (const PaddingMapEntry& entry : spec.padding_map) {
     const int dimension = scenario_.inputs[entry.arg_index].axes[entry.shape_index].dimension;
-    if (!histograms_.contains(dimension) && histograms_.size() == kMostHistograms) continue;
+    if (!histograms_.contains(dimension) && histograms_.size() == kMaxHistograms) continue;
     Histogram& histogram = histograms_[dimension];
-    if (histogram.lengths.values.size() >= kMostLengths || !counted.insert(dimension).second)
+    if (histogram.lengths.values.size() >= kMaxLengths || !counted.insert(dimension).second)
       continue;
-    AddStep(plan, dimension, histogram.lengths);
-    histogram.padded_sizes.insert(plan.padded[entry.arg_index].dims[entry.shape_index]);
+    AddStep(spec, dimension, histogram.lengths);
+    histogram.padded_sizes.insert(spec.padded[entry.arg_index].dims[entry.shape_index]);
   }
 }
 
 // Inputs with the same ragged dimensions would look alike, so only the first is drawn.
-void PaddingReport::DrawInputs(const StepPlan& plan) {
+void PaddingReport::DrawInputs(const StepSpec& spec) {
   std::set<Ints> drawn;
-  for (int64_t i = 0; i < std::ssize(plan.padded) && pictures_.size() < kMostPictures; ++i) {
-    const Shape& padded = plan.padded[i];
-    if (padded.is_static() || !drawn.insert(RaggedDimensions(plan, i)).second) continue;
+  for (int64_t i = 0; i < std::ssize(spec.padded) && pictures_.size() < kMaxPictures; ++i) {
+    const Shape& padded = spec.padded[i];
+    if (padded.is_static() || !drawn.insert(RaggedDimensions(spec, i)).second) continue;
     pictures_.push_back(
         {absl::StrCat(scenario_.inputs[i].name, " is padded to ", ListText(padded.dims),
-                      " in step ", plan.step, ", which wastes ",
-                      PercentText(plan.ElementsOf(i).waste()),
+                      " in step ", spec.step, ", which wastes ",
+                      PercentText(spec.ElementsOf(i).waste()),
                       ". Blue is real and orange is padding",
-                      scenario_.replicas > kMostReplicas
-                          ? absl::StrCat(", on the first ", kMostReplicas, " replicas.")
+                      scenario_.replicas > kMaxShownReplicas
+                          ? absl::StrCat(", on the first ", kMaxShownReplicas, " replicas.")
                           : "."),
-         DrawInput(plan, i)});
+         DrawInput(spec, i)});
   }
 }
 
@@ -126,10 +127,10 @@ void PaddingReport::Write(Report& report) const {
   if (scenario_.steps > 1 && elements_.padded > 0) WriteSteps(report);
   for (const auto& [dimension, histogram] : histograms_) {
     const Ints& lengths = histogram.lengths.values;
-    if (lengths.size() < kLeastLengths || std::ranges::min(lengths) == std::ranges::max(lengths))
+    if (lengths.size() < kMinLengths || std::ranges::min(lengths) == std::ranges::max(lengths))
       continue;
     report.BeginSection("Real sizes of " + DimensionLabel(scenario_, dimension));
-    report.AddParagraph(absl::StrCat(lengths.size() >= kMostLengths ? "The first " : "All ",
+    report.AddParagraph(absl::StrCat(lengths.size() >= kMaxLengths ? "The first " : "All ",
                                      lengths.size(), " sizes, and what they are padded to."));
     report.AddChart(
         LengthChart(lengths, Ints(histogram.padded_sizes.begin(), histogram.padded_sizes.end())));
@@ -139,8 +140,8 @@ void PaddingReport::Write(Report& report) const {
 absl::Status AddPlannedPadding(const Scenario& scenario, const PodOptions& options,
                                Report& report) {
   PaddingReport padding(scenario);
-  RETURN_IF_ERROR(Simulation(scenario, options).PlanAll([&](const StepPlan& plan) {
-    padding.Add(plan);
+  RETURN_IF_ERROR(Simulation(scenario, options).ForEachSpec([&](const StepSpec& spec) {
+    padding.Add(spec);
     return absl::OkStatus();
   }));
   padding.Write(report);

@@ -5,7 +5,7 @@
 
 #include "sim/buckets/buckets.h"
 #include "sim/report/report.h"
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -15,7 +15,7 @@ class PaddingReport {
   // The scenario must outlive it.
   explicit PaddingReport(const Scenario& scenario);
 
-  void Add(const StepPlan& plan);
+  void Add(const StepSpec& spec);
 
   // The pictures of padding, the charts by step and the histograms.
   void Write(Report& report) const;
@@ -30,15 +30,15 @@ class PaddingReport {
     std::set<int64_t> padded_sizes;
   };
   struct Point {
-    StepPlan::Elements elements;
+    StepSpec::Elements elements;
     int64_t compilations = 0;
   };
 
-  void DrawInputs(const StepPlan& plan);
+  void DrawInputs(const StepSpec& spec);
   void WriteSteps(Report& report) const;
 
   const Scenario& scenario_;
-  StepPlan::Elements elements_;
+  StepSpec::Elements elements_;
   int64_t compilations_ = 0;
   int64_t steps_a_point_;
   std::vector<Point> points_;

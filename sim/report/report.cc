@@ -8,8 +8,8 @@
 namespace tpusim {
 namespace {
 
-constexpr int64_t kMostGridLines = 48;
-constexpr int64_t kMostDrawnRows = 128;
+constexpr int64_t kMaxGridLines = 48;
+constexpr int64_t kMaxDrawnRows = 128;
 
 std::string Escaped(absl::string_view text) {
   return absl::StrReplaceAll(Printable(text),
@@ -66,16 +66,16 @@ std::string CellsSvg(const CellPicture& picture, const CellPicture::Replica& rep
   std::string real;
   const int64_t rows_a_bar = replica.real_columns.size() == 1
                                  ? replica.real_rows
-                                 : CeilDiv(replica.real_rows, kMostDrawnRows);
+                                 : CeilDiv(replica.real_rows, kMaxDrawnRows);
   for (int64_t row = 0; row < replica.real_rows; row += rows_a_bar) {
     absl::StrAppendFormat(&real, "M0 %dh%dv%dH0z", row, replica.real_columns[row],
                           std::min(rows_a_bar, replica.real_rows - row));
   }
   std::string grid;
-  for (int64_t x = 1; picture.columns <= kMostGridLines && x < picture.columns; ++x) {
+  for (int64_t x = 1; picture.columns <= kMaxGridLines && x < picture.columns; ++x) {
     absl::StrAppendFormat(&grid, "M%d 0v%d", x, picture.rows);
   }
-  for (int64_t y = 1; picture.rows <= kMostGridLines / 2 && y < picture.rows; ++y) {
+  for (int64_t y = 1; picture.rows <= kMaxGridLines / 2 && y < picture.rows; ++y) {
     absl::StrAppendFormat(&grid, "M0 %dh%d", y, picture.columns);
   }
   return absl::StrFormat(R"(<svg viewBox="0 0 %d %d" preserveAspectRatio="none">)"

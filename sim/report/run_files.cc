@@ -1,6 +1,6 @@
 #include "sim/report/run_files.h"
 
-#include "sim/estimate/forecast_output.h"
+#include "sim/estimate/estimate_output.h"
 
 namespace tpusim {
 
@@ -14,20 +14,20 @@ absl::StatusOr<RunFiles> RunFiles::Create(const Scenario& scenario, const std::s
   return files;
 }
 
-absl::Status RunFiles::Add(const StepPlan& plan) {
+absl::Status RunFiles::Add(const StepSpec& spec) {
   if (page_.wanted()) {
-    padding_.Add(plan);
-    forecaster_.Add(plan);
+    padding_.Add(spec);
+    estimator_.Add(spec);
   }
-  return trace_ ? trace_->AddStep(plan) : absl::OkStatus();
+  return trace_ ? trace_->AddStep(spec) : absl::OkStatus();
 }
 
 absl::Status RunFiles::Commit() {
   if (trace_) RETURN_IF_ERROR(trace_->Commit());
   if (!page_.wanted()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const Forecast forecast, forecaster_.Finish());
+  ASSIGN_OR_RETURN(const ScenarioEstimate predicted, estimator_.Finish());
   padding_.Write(page_.report());
-  AddForecast(forecast, page_.report());
+  AddEstimate(predicted, page_.report());
   return page_.Commit();
 }
 

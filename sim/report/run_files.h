@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/estimate/forecast.h"
+#include "sim/estimate/scenario_estimate.h"
 #include "sim/report/padding_report.h"
 #include "sim/report/report_file.h"
 #include "sim/trace/trace_writer.h"
@@ -14,17 +14,17 @@ class RunFiles {
   static absl::StatusOr<RunFiles> Create(const Scenario& scenario, const std::string& trace,
                                          const std::string& report);
 
-  absl::Status Add(const StepPlan& plan);
+  absl::Status Add(const StepSpec& spec);
   absl::Status Commit();
 
  private:
   RunFiles(const Scenario& scenario, ReportFile page)
-      : page_(std::move(page)), padding_(scenario), forecaster_(scenario) {}
+      : page_(std::move(page)), padding_(scenario), estimator_(scenario) {}
 
   std::optional<TraceWriter> trace_;
   ReportFile page_;
   PaddingReport padding_;
-  Forecaster forecaster_;
+  ScenarioEstimator estimator_;
 };
 
 }  // namespace tpusim

@@ -2,7 +2,7 @@
 
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
-#include "ops/kernels/box_list.h"
+#include "ops/cpu/copy/box_list.h"
 #include "sim/run/feed.h"
 #include "sim/run/random.h"
 
@@ -12,26 +12,26 @@ namespace {
 // One input on its way to its parameter.
 class InputMaker {
  public:
-  InputMaker(int64_t index, const StepPlan& plan, const Carried& carried)
-      : plan_(plan),
-        input_(plan.scenario->inputs[index]),
-        parameter_(plan.module().entry->parameters[index].shape()),
-        feed_(index, plan, carried) {}
+  InputMaker(int64_t index, const StepSpec& spec, const Carried& carried)
+      : spec_(spec),
+        input_(spec.scenario->inputs[index]),
+        parameter_(spec.module().entry->parameters[index].shape()),
+        feed_(index, spec, carried) {}
 
   bool is_generated() const { return feed_.count() == 0 && kind() != Source::Kind::kSizeOf; }
   bool is_fixed() const { return std::ranges::all_of(input_.axes, &Axis::fixed); }
 
   bool shared() const {
-    if (plan_.scenario->replicas == 1) return true;
-    if (feed_.count() > 1 || !plan_.SameEverywhere(input_.axes)) return false;
+    if (spec_.scenario->replicas == 1) return true;
+    if (feed_.count() > 1 || !spec_.SameEverywhere(input_.axes)) return false;
     if (feed_.count() == 1) return true;
     if (kind() == Source::Kind::kRandom) return is_fixed();
     return kind() == Source::Kind::kFill ||
-           plan_.SameEverywhere({{.dimension = input_.source.dimension}});
+           spec_.SameEverywhere({{.dimension = input_.source.dimension}});
   }
 
   Tensor operator()(int64_t replica, Worker& worker) const {
-    const RealRegion region = plan_.RegionOf(input_.axes, replica);
+    const RealRegion region = spec_.RegionOf(input_.axes, replica);
     Shape shape(parameter_.type, parameter_.dims);
     const int leading = shape.rank() - static_cast<int>(input_.axes.size());
     for (int d = leading; d < shape.rank(); ++d) {
@@ -47,7 +47,7 @@ class InputMaker {
     }
     const Shape real(input_.type, region.dims);
     if (kind() == Source::Kind::kSizeOf) return pad(Sizes(replica, real), View::Dense(real.dims));
-    const uint64_t stream = is_fixed() ? 0 : plan_.step * kMaxReplicas + replica;
+    const uint64_t stream = is_fixed() ? 0 : spec_.step * kMaxReplicas + replica;
     return pad(RandomTensor(input_.source.random, stream, real, worker), View::Dense(real.dims));
   }
 
@@ -56,7 +56,7 @@ class InputMaker {
 
   // CheckExecutable has seen that the type holds them.
   Tensor Sizes(int64_t replica, const Shape& shape) const {
-    const DimensionSizes& sizes = plan_.dimensions[input_.source.dimension];
+    const DimensionSizes& sizes = spec_.dimensions[input_.source.dimension];
     Tensor tensor(shape);
     for (int64_t i = 0; i < shape.elements(); ++i) {
       const int64_t size = sizes.rows.empty() ? sizes.on(replica) : sizes.rows_on(replica)[i];
@@ -65,7 +65,7 @@ class InputMaker {
     return tensor;
   }
 
-  const StepPlan& plan_;
+  const StepSpec& spec_;
   const Input& input_;
   const Shape& parameter_;
   Feed feed_;
@@ -85,55 +85,55 @@ Argument UnreadArgument(const Shape& parameter) {
           }};
 }
 
-absl::Status CheckHasSizes(const StepPlan& plan, int dimension) {
-  if (dimension < 0 || !plan.dimensions[dimension].assumed) return absl::OkStatus();
-  const Dimension& unknown = plan.scenario->dimensions[dimension];
+absl::Status CheckHasSizes(const StepSpec& spec, int dimension) {
+  if (dimension < 0 || !spec.dimensions[dimension].assumed) return absl::OkStatus();
+  const Dimension& unknown = spec.scenario->dimensions[dimension];
   REQUIRE(!unknown.name.empty(),
           "nothing gives the size of an unnamed dimension; name it, and add 'sizes' in 'dims'");
   return Invalid("nothing gives the size of dimension ", Quoted(unknown.name), "; add ",
                  unknown.per_row ? "the lengths as its 'per_row'" : "its 'sizes'", " in 'dims'");
 }
 
-absl::Status CheckHasData(const StepPlan& plan, const Input& input) {
+absl::Status CheckHasData(const StepSpec& spec, const Input& input) {
   REQUIRE(input.source.kind != Source::Kind::kNone,
           "it needs a source: one of value, per_replica, split, random, fill, size_of, per_step");
-  for (Axis axis : input.axes) RETURN_IF_ERROR(CheckHasSizes(plan, axis.dimension));
+  for (Axis axis : input.axes) RETURN_IF_ERROR(CheckHasSizes(spec, axis.dimension));
   if (input.source.kind != Source::Kind::kSizeOf) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckHasSizes(plan, input.source.dimension));
-  const Number largest = plan.dimensions[input.source.dimension].largest;
+  RETURN_IF_ERROR(CheckHasSizes(spec, input.source.dimension));
+  const Number largest = spec.dimensions[input.source.dimension].largest;
   return Tensor::FromNumbers({input.type, {}}, {largest}).status();
 }
 
 }  // namespace
 
-absl::Status CheckExecutable(const StepPlan& plan, int64_t max_memory) {
+absl::Status CheckExecutable(const StepSpec& spec, int64_t max_memory) {
   int64_t bytes = 0;
-  for (size_t i = 0; i < plan.padded.size(); ++i) {
-    const Input& input = plan.scenario->inputs[i];
-    RETURN_IF_ERROR(At(input.place, CheckHasData(plan, input)));
+  for (size_t i = 0; i < spec.padded.size(); ++i) {
+    const Input& input = spec.scenario->inputs[i];
+    RETURN_IF_ERROR(At(input.place, CheckHasData(spec, input)));
     REQUIRE_LIMIT(
-        plan.padded[i].bytes() <= max_memory - bytes, input.place, ": with this ",
-        plan.padded[i].ToString(), " one replica's inputs take ",
-        ByteText(static_cast<double>(bytes) + static_cast<double>(plan.padded[i].bytes())),
+        spec.padded[i].bytes() <= max_memory - bytes, input.place, ": with this ",
+        spec.padded[i].ToString(), " one replica's inputs take ",
+        ByteText(static_cast<double>(bytes) + static_cast<double>(spec.padded[i].bytes())),
         ", above the limit of ", ByteText(max_memory), " (--max-memory)");
-    bytes += plan.padded[i].bytes();
+    bytes += spec.padded[i].bytes();
   }
   return absl::OkStatus();
 }
 
-std::vector<Argument> MakeArguments(const StepPlan& plan, const Carried& carried,
+std::vector<Argument> MakeArguments(const StepSpec& spec, const Carried& carried,
                                     std::vector<Tensor>& generated, Worker& worker) {
-  const Values& parameters = plan.module().entry->parameters;
-  const int64_t inputs = std::ssize(plan.padded);
+  const Values& parameters = spec.module().entry->parameters;
+  const int64_t inputs = std::ssize(spec.padded);
   std::vector<Argument> arguments;
   arguments.reserve(parameters.size());
   for (int64_t i = 0; i < std::ssize(parameters); ++i) {
     const Shape& parameter = parameters[i].shape();
-    if (Contains(plan.module().shapeless_parameters, i)) {
+    if (Contains(spec.module().shapeless_parameters, i)) {
       arguments.push_back(UnreadArgument(parameter));
     } else if (i >= inputs) {
-      arguments.push_back(SizeArgument(plan.SizesOf(plan.padding_map[i - inputs]), parameter));
-    } else if (InputMaker maker(i, plan, carried); maker.is_generated() && maker.is_fixed()) {
+      arguments.push_back(SizeArgument(spec.SizesOf(spec.padding_map[i - inputs]), parameter));
+    } else if (InputMaker maker(i, spec, carried); maker.is_generated() && maker.is_fixed()) {
       Tensor& kept = generated[i];
       if (!kept.has_value() || kept.rank() != parameter.rank()) kept = maker(0, worker);
       arguments.push_back({true, [kept](int64_t /*replica*/, Worker& /*worker*/) { return kept; }});

@@ -6,22 +6,22 @@ namespace tpusim {
 namespace {
 
 // The largest real shape of an input, with its ragged dimensions marked.
-Shape LargestShape(const StepPlan& plan, const Input& input) {
+Shape LargestShape(const StepSpec& spec, const Input& input) {
   Shape shape(input.type, {});
   for (Axis axis : input.axes) {
-    if (!axis.fixed() && plan.dimensions[axis.dimension].ragged) {
+    if (!axis.fixed() && spec.dimensions[axis.dimension].ragged) {
       shape.bounded_mask |= 1U << shape.rank();
     }
-    shape.dims.push_back(axis.fixed() ? axis.size : plan.dimensions[axis.dimension].largest);
+    shape.dims.push_back(axis.fixed() ? axis.size : spec.dimensions[axis.dimension].largest);
   }
   return shape;
 }
 
 // "dimension 'tokens' on replica 3", where it is largest.
-std::string WhereLargest(const StepPlan& plan, const Input& input, int d) {
+std::string WhereLargest(const StepSpec& spec, const Input& input, int d) {
   const int index = input.axes[d].dimension;
-  const std::string& name = plan.scenario->dimensions[index].name;
-  const DimensionSizes& sizes = plan.dimensions[index];
+  const std::string& name = spec.scenario->dimensions[index].name;
+  const DimensionSizes& sizes = spec.dimensions[index];
   return absl::StrCat(input.place, ": dimension ", name.empty() ? absl::StrCat(d) : Quoted(name),
                       " on replica ", IndexOf(sizes.real, sizes.largest));
 }
@@ -32,10 +32,10 @@ absl::StatusOr<int64_t> PaddedSize(const PadPolicy& policy, const DimensionSizes
   return policy.PaddedSize(policy.buckets.back());
 }
 
-absl::Status FitParameter(const StepPlan& plan, const Input& input, Value parameter, Shape& shape) {
+absl::Status FitParameter(const StepSpec& spec, const Input& input, Value parameter, Shape& shape) {
   const Shape& wanted = parameter.shape();
   const auto mismatch = [&](absl::string_view hint) {
-    return Invalid(input.place, " is ", LargestShape(plan, input).ToString(), ", but parameter ",
+    return Invalid(input.place, " is ", LargestShape(spec, input).ToString(), ", but parameter ",
                    parameter->origin ? Quoted(parameter->origin->name) + " " : "", "is ",
                    wanted.ToString(), hint);
   };
@@ -44,7 +44,7 @@ absl::Status FitParameter(const StepPlan& plan, const Input& input, Value parame
   for (int d = 0; d < shape.rank(); ++d) {
     const int64_t bound = wanted.dims[leading + d];
     if (shape.bounded(d)) {
-      REQUIRE(shape.dims[d] <= bound, WhereLargest(plan, input, d), ": the real size ",
+      REQUIRE(shape.dims[d] <= bound, WhereLargest(spec, input, d), ": the real size ",
               shape.dims[d], " is above the parameter's bound of ", bound);
     } else if (shape.dims[d] > bound) {
       return mismatch("");
@@ -75,16 +75,16 @@ absl::Status CheckSizeParameters(const Module& module, absl::Span<const Shape> p
 
 }  // namespace
 
-absl::StatusOr<std::vector<Shape>> PadByPolicy(const StepPlan& plan) {
+absl::StatusOr<std::vector<Shape>> PadByPolicy(const StepSpec& spec) {
   std::vector<Shape> padded;
-  for (const Input& input : plan.scenario->inputs) {
-    Shape& shape = padded.emplace_back(LargestShape(plan, input));
+  for (const Input& input : spec.scenario->inputs) {
+    Shape& shape = padded.emplace_back(LargestShape(spec, input));
     for (int d = 0; d < shape.rank(); ++d) {
       if (!shape.bounded(d)) continue;
       const int index = input.axes[d].dimension;
       const absl::StatusOr<int64_t> size =
-          PaddedSize(plan.scenario->dimensions[index].pad_to, plan.dimensions[index]);
-      if (!size.ok()) return At(WhereLargest(plan, input, d), size.status());
+          PaddedSize(spec.scenario->dimensions[index].pad_to, spec.dimensions[index]);
+      if (!size.ok()) return At(WhereLargest(spec, input, d), size.status());
       shape.dims[d] = *size;
     }
     RETURN_IF_ERROR(At(input.place, shape.Validate()));
@@ -92,14 +92,14 @@ absl::StatusOr<std::vector<Shape>> PadByPolicy(const StepPlan& plan) {
   return padded;
 }
 
-absl::StatusOr<std::vector<Shape>> PadToParameters(const StepPlan& plan, const Module& module) {
-  const std::vector<Input>& inputs = plan.scenario->inputs;
+absl::StatusOr<std::vector<Shape>> PadToParameters(const StepSpec& spec, const Module& module) {
+  const std::vector<Input>& inputs = spec.scenario->inputs;
   std::vector<Shape> padded;
-  Ints bounds(plan.dimensions.size(), kLeastPaddedSize);
+  Ints bounds(spec.dimensions.size(), kMinPaddedSize);
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
-    Shape& shape = padded.emplace_back(LargestShape(plan, inputs[i]));
+    Shape& shape = padded.emplace_back(LargestShape(spec, inputs[i]));
     if (Contains(module.shapeless_parameters, i)) continue;
-    RETURN_IF_ERROR(FitParameter(plan, inputs[i], module.entry->parameters[i], shape));
+    RETURN_IF_ERROR(FitParameter(spec, inputs[i], module.entry->parameters[i], shape));
     for (int d = 0; d < shape.rank(); ++d) {
       if (shape.bounded(d)) bounds[inputs[i].axes[d].dimension] = shape.dims[d];
     }

@@ -1,7 +1,7 @@
 // From the real sizes of a step to its padded shapes.
 #pragma once
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -12,9 +12,9 @@ inline int LeadingDims(const Shape& shape, size_t rank) {
 }
 
 // By each dimension's `pad_to`.
-absl::StatusOr<std::vector<Shape>> PadByPolicy(const StepPlan& plan);
+absl::StatusOr<std::vector<Shape>> PadByPolicy(const StepSpec& spec);
 
 // To the parameters of an HLO module, or an error that says why the step does not fit them.
-absl::StatusOr<std::vector<Shape>> PadToParameters(const StepPlan& plan, const Module& module);
+absl::StatusOr<std::vector<Shape>> PadToParameters(const StepSpec& spec, const Module& module);
 
 }  // namespace tpusim

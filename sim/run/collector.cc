@@ -4,8 +4,8 @@
 
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
-#include "ops/kernels/box_list.h"
-#include "ops/kernels/tile_copy.h"
+#include "ops/cpu/copy/box_list.h"
+#include "ops/cpu/copy/tile_copy.h"
 
 namespace tpusim {
 namespace {

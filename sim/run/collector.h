@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 

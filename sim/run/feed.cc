@@ -2,28 +2,28 @@
 
 namespace tpusim {
 
-Feed::Feed(const Source& source, const StepPlan& plan) {
+Feed::Feed(const Source& source, const StepSpec& spec) {
   if (source.kind == Source::Kind::kListed) {
-    blocks_ = &source.blocks[plan.step % source.blocks.size()];
+    blocks_ = &source.blocks[spec.step % source.blocks.size()];
     count_ = std::ssize(*blocks_);
   } else if (source.kind == Source::Kind::kSplit) {
     blocks_ = source.blocks.data();
-    count_ = plan.scenario->replicas;
+    count_ = spec.scenario->replicas;
     split_axis_ = source.split_axis;
-    Ints shares = plan.scenario->SharesOf(source, plan.step);
-    if (plan.variation.deal) shares = plan.variation.deal(std::move(shares));
-    starts_.push_back(plan.scenario->BatchOf(source, plan.step).first);
+    Ints shares = spec.scenario->SharesOf(source, spec.step);
+    if (spec.variation.deal) shares = spec.variation.deal(std::move(shares));
+    starts_.push_back(spec.scenario->BatchOf(source, spec.step).first);
     for (int64_t share : shares) starts_.push_back(starts_.back() + share);
   }
 }
 
-Feed::Feed(int64_t input, const StepPlan& plan, const Carried& carried)
-    : Feed(plan.scenario->inputs[input].source, plan) {
+Feed::Feed(int64_t input, const StepSpec& spec, const Carried& carried)
+    : Feed(spec.scenario->inputs[input].source, spec) {
   if (carried.empty() || carried[input].tensors.empty()) return;
   carried_ = &carried[input];
   count_ = std::ssize(carried_->tensors);
   split_axis_ = -1;
-  leading_ = tensor(0).rank() - static_cast<int>(plan.scenario->inputs[input].axes.size());
+  leading_ = tensor(0).rank() - static_cast<int>(spec.scenario->inputs[input].axes.size());
 }
 
 const Tensor& Feed::tensor(int64_t replica) const {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -10,10 +10,10 @@ namespace tpusim {
 class Feed {
  public:
   // A source that is not kListed or kSplit has no data, and a `count` of 0.
-  Feed(const Source& source, const StepPlan& plan);
+  Feed(const Source& source, const StepSpec& spec);
 
   // What was carried to an input, or else its source.
-  Feed(int64_t input, const StepPlan& plan, const Carried& carried);
+  Feed(int64_t input, const StepSpec& spec, const Carried& carried);
 
   // 1 if all replicas get the same.
   int64_t count() const { return count_; }

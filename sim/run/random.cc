@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/kernels/lanes.h"
+#include "ops/cpu/loop/lanes.h"
 
 namespace tpusim {
 namespace {

@@ -18,12 +18,12 @@ const T& On(const std::vector<T>& list, size_t replica) {
 // the sizes of two dimensions: their own and that of the rows.
 class Resolver {
  public:
-  Resolver(StepPlan& plan, const Carried& carried)
-      : plan_(plan), scenario_(*plan.scenario), witnesses_(scenario_.dimensions.size()) {
-    plan.dimensions.assign(scenario_.dimensions.size(), {});
+  Resolver(StepSpec& spec, const Carried& carried)
+      : spec_(spec), scenario_(*spec.scenario), witnesses_(scenario_.dimensions.size()) {
+    spec.dimensions.assign(scenario_.dimensions.size(), {});
     feeds_.reserve(scenario_.inputs.size());
     for (int64_t i = 0; i < std::ssize(scenario_.inputs); ++i)
-      feeds_.emplace_back(i, plan, carried);
+      feeds_.emplace_back(i, spec, carried);
   }
 
   absl::Status Run() {
@@ -51,9 +51,9 @@ class Resolver {
 
   void NoteStatedSizes(size_t index) {
     const Dimension& dimension = scenario_.dimensions[index];
-    DimensionSizes& sizes = plan_.dimensions[index];
-    if (!dimension.sizes.empty()) sizes.real = dimension.sizes[plan_.step % dimension.sizes.size()];
-    const Feed lengths(dimension.row_lengths, plan_);
+    DimensionSizes& sizes = spec_.dimensions[index];
+    if (!dimension.sizes.empty()) sizes.real = dimension.sizes[spec_.step % dimension.sizes.size()];
+    const Feed lengths(dimension.row_lengths, spec_);
     for (int64_t replica = 0; replica < lengths.count(); ++replica) {
       const int32_t* first = lengths.tensor(replica).data<int32_t>() + lengths.view(replica).offset;
       sizes.rows.emplace_back(first, first + lengths.size(replica, 0));
@@ -68,7 +68,7 @@ class Resolver {
 
   absl::Status NoteJaggedRows(const Input& input, const Feed& /*feed*/, int d) {
     if (!TakesRowsFromData(input.axes[d])) return absl::OkStatus();
-    const Feed source(input.source, plan_);  // What is carried is a rectangle.
+    const Feed source(input.source, spec_);  // What is carried is a rectangle.
     for (int64_t replica = 0; replica < source.count(); ++replica) {
       const bool is_file = !source.row_lengths(replica, d) && source.knows(replica, d);
       if (is_file && source.size(replica, 0) > 0) return absl::OkStatus();
@@ -79,7 +79,7 @@ class Resolver {
   // Where no lists are jagged, a rectangle has rows of full length.
   absl::Status NoteFullRows(const Input& input, const Feed& feed, int d) {
     const Axis axis = input.axes[d];
-    if (!TakesRowsFromData(axis) || !plan_.dimensions[axis.dimension].rows.empty()) {
+    if (!TakesRowsFromData(axis) || !spec_.dimensions[axis.dimension].rows.empty()) {
       return absl::OkStatus();
     }
     return NoteRows(input, feed, d);
@@ -93,7 +93,7 @@ class Resolver {
                              : Ints(feed.size(replica, 0), feed.size(replica, d)));
     }
     const int index = input.axes[d].dimension;
-    std::vector<Ints>& known = plan_.dimensions[index].rows;
+    std::vector<Ints>& known = spec_.dimensions[index].rows;
     if (rows.empty()) return absl::OkStatus();
     if (known.empty()) {
       known = std::move(rows);
@@ -129,13 +129,13 @@ class Resolver {
 
   absl::Status NoteRowCounts(const Input& input, int index) {
     Ints counts;
-    for (const Ints& rows : plan_.dimensions[index].rows) counts.push_back(std::ssize(rows));
+    for (const Ints& rows : spec_.dimensions[index].rows) counts.push_back(std::ssize(rows));
     return At(absl::StrCat("the rows of ", NameOf(index)),
               Merge(input.axes[0], 0, std::move(counts), witnesses_[index]));
   }
 
   absl::Status CheckRowsFit(const Feed& feed, int d, int index) const {
-    const std::vector<Ints>& known = plan_.dimensions[index].rows;
+    const std::vector<Ints>& known = spec_.dimensions[index].rows;
     if (known.empty() || feed.count() == 0) return absl::OkStatus();
     for (int64_t replica = 0; replica < std::max(std::ssize(known), feed.count()); ++replica) {
       const Ints& lengths = On(known, replica);
@@ -159,7 +159,7 @@ class Resolver {
       return absl::OkStatus();
     }
     if (sizes.empty()) return absl::OkStatus();
-    Ints& known = plan_.dimensions[axis.dimension].real;
+    Ints& known = spec_.dimensions[axis.dimension].real;
     if (known.empty()) {
       known = std::move(sizes);
       witnesses_[axis.dimension] = witness;
@@ -183,7 +183,7 @@ class Resolver {
 
   absl::Status FillInGuesses(const Input& input, const Feed& feed, int d) {
     if (input.axes[d].fixed() || feed.count() == 0) return absl::OkStatus();
-    Ints& known = plan_.dimensions[input.axes[d].dimension].real;
+    Ints& known = spec_.dimensions[input.axes[d].dimension].real;
     for (int64_t replica = 0; replica < std::ssize(known); ++replica) {
       if (known[replica] == kUnknown) known[replica] = feed.size(replica, d);
     }
@@ -191,7 +191,7 @@ class Resolver {
   }
 
   void Summarize(size_t index) {
-    DimensionSizes& sizes = plan_.dimensions[index];
+    DimensionSizes& sizes = spec_.dimensions[index];
     for (const Ints& rows : sizes.rows) {
       sizes.real.push_back(rows.empty() ? 0 : std::ranges::max(rows));
     }
@@ -207,7 +207,7 @@ class Resolver {
     return name.empty() ? "an unnamed dimension" : "dimension " + Quoted(name);
   }
 
-  StepPlan& plan_;
+  StepSpec& spec_;
   const Scenario& scenario_;
   std::vector<Feed> feeds_;
   std::vector<absl::string_view> witnesses_;  // By dimension: what first gave its sizes.
@@ -215,8 +215,8 @@ class Resolver {
 
 }  // namespace
 
-absl::Status ResolveRealSizes(StepPlan& plan, const Carried& carried) {
-  return Resolver(plan, carried).Run();
+absl::Status ResolveRealSizes(StepSpec& spec, const Carried& carried) {
+  return Resolver(spec, carried).Run();
 }
 
 }  // namespace tpusim

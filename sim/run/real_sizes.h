@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
-// Sets `plan.dimensions` from the step's data, and checks that all uses of a dimension agree.
-absl::Status ResolveRealSizes(StepPlan& plan, const Carried& carried);
+// Sets `spec.dimensions` from the step's data, and checks that all uses of a dimension agree.
+absl::Status ResolveRealSizes(StepSpec& spec, const Carried& carried);
 
 }  // namespace tpusim

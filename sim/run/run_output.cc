@@ -8,25 +8,25 @@
 namespace tpusim {
 namespace {
 
-constexpr int64_t kMostReplicas = 8;
+constexpr int64_t kMaxShownReplicas = 8;
 
 void AddRow(Table& table, const std::string& name, const std::string& where, const Tensor& tensor) {
-  constexpr int64_t kMostElements = 12;
+  constexpr int64_t kMaxElements = 12;
   table.rows.push_back({{name, Style::kBold},
                         where,
                         {tensor.shape().ToString(), Style::kDim},
-                        NestedText(tensor, "[]", kMostElements)});
+                        NestedText(tensor, "[]", kMaxElements)});
 }
 
 // What `describe` says of the first replicas.
 template <class Describe>
 std::string ByReplica(const StepRecord& step, const Describe& describe) {
   std::string text;
-  for (int64_t r = 0; r < std::min(std::ssize(step.real_sizes), kMostReplicas); ++r) {
+  for (int64_t r = 0; r < std::min(std::ssize(step.real_sizes), kMaxShownReplicas); ++r) {
     absl::StrAppend(&text, r == 0 ? "" : " ", describe(step.real_sizes[r]));
   }
-  if (std::ssize(step.real_sizes) > kMostReplicas) {
-    absl::StrAppend(&text, " and ", std::ssize(step.real_sizes) - kMostReplicas, " more");
+  if (std::ssize(step.real_sizes) > kMaxShownReplicas) {
+    absl::StrAppend(&text, " and ", std::ssize(step.real_sizes) - kMaxShownReplicas, " more");
   }
   return text;
 }
@@ -84,18 +84,18 @@ void PrintOutputs(const Scenario& scenario, const std::vector<int>& selected,
   for (int i : selected) {
     const std::string& name = scenario.outputs[i].name;
     const bool same = SameOnAllReplicas(outputs[i]);
-    for (int64_t r = 0; r < (same ? 1 : std::min(scenario.replicas, kMostReplicas)); ++r) {
+    for (int64_t r = 0; r < (same ? 1 : std::min(scenario.replicas, kMaxShownReplicas)); ++r) {
       AddRow(table, r == 0 ? name : "", same ? "all" : absl::StrCat(r), outputs[i].on(r));
     }
-    if (!same && scenario.replicas > kMostReplicas) {
-      table.rows.push_back({"", absl::StrCat(scenario.replicas - kMostReplicas, " more")});
+    if (!same && scenario.replicas > kMaxShownReplicas) {
+      table.rows.push_back({"", absl::StrCat(scenario.replicas - kMaxShownReplicas, " more")});
     }
     if (collected.contains(i)) AddRow(table, "", "collected", collected.at(i));
   }
   if (!table.rows.empty()) terminal.Print(table);
 }
 
-void PrintSummary(const Scenario& scenario, const RunResult& run, StepPlan::Elements elements,
+void PrintSummary(const Scenario& scenario, const RunResult& run, StepSpec::Elements elements,
                   Terminal& terminal) {
   terminal.Line({{scenario.path, Style::kBold},
                  absl::StrCat(": ", Plural(scenario.steps, "step"), " on ",

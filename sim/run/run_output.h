@@ -8,7 +8,7 @@
 namespace tpusim {
 
 // `elements` are those of all steps.
-void PrintSummary(const Scenario& scenario, const RunResult& run, StepPlan::Elements elements,
+void PrintSummary(const Scenario& scenario, const RunResult& run, StepSpec::Elements elements,
                   Terminal& terminal);
 
 // The first elements on the first replicas.

@@ -66,10 +66,10 @@ absl::Status PrepareToSave(const std::string& folder, const Scenario& scenario,
 // there are never more drafts than Ctrl-C can remove within a second.
 absl::Status SaveOutputs(const std::string& folder, const RunResult& run,
                          const std::vector<int>& selected) {
-  constexpr size_t kMostDrafts = 10'000;
+  constexpr size_t kMaxDrafts = 10'000;
   std::vector<AtomicFile> drafts;
   const auto draft = [&](const SavedFile& file) -> absl::Status {
-    if (drafts.size() == kMostDrafts) RETURN_IF_ERROR(CommitAll(drafts));
+    if (drafts.size() == kMaxDrafts) RETURN_IF_ERROR(CommitAll(drafts));
     const Tensor& tensor =
         file.replica ? run.outputs[file.output].on(*file.replica) : run.collected.at(file.output);
     ASSIGN_OR_RETURN(drafts.emplace_back(), DraftNpy(file.path, tensor));

@@ -11,20 +11,20 @@ namespace {
 
 // With "pad_to": "max" a long run can meet any number of shapes. All are counted, but only this
 // many programs are kept.
-constexpr size_t kMostPrograms = 1024;
+constexpr size_t kMaxPrograms = 1024;
 
-// Sets `plan.padded`, and gives the HLO file that they are the parameters of, or -1.
-absl::StatusOr<int> ChooseBounds(StepPlan& plan) {
-  const std::vector<HloFile>& files = plan.scenario->hlo_files;
+// Sets `spec.padded`, and gives the HLO file that they are the parameters of, or -1.
+absl::StatusOr<int> ChooseBounds(StepSpec& spec) {
+  const std::vector<HloFile>& files = spec.scenario->hlo_files;
   if (files.empty()) {
-    ASSIGN_OR_RETURN(plan.padded, PadByPolicy(plan));
+    ASSIGN_OR_RETURN(spec.padded, PadByPolicy(spec));
     return -1;
   }
-  const bool chosen = plan.variation.hlo_file >= 0;
-  for (int i = std::max(plan.variation.hlo_file, 0);; ++i) {
-    absl::StatusOr<std::vector<Shape>> padded = PadToParameters(plan, files[i].module);
+  const bool chosen = spec.variation.hlo_file >= 0;
+  for (int i = std::max(spec.variation.hlo_file, 0);; ++i) {
+    absl::StatusOr<std::vector<Shape>> padded = PadToParameters(spec, files[i].module);
     if (padded.ok()) {
-      plan.padded = *std::move(padded);
+      spec.padded = *std::move(padded);
       return i;
     }
     if (chosen || files.size() == 1) return At(files[i].path, padded.status());
@@ -34,65 +34,65 @@ absl::StatusOr<int> ChooseBounds(StepPlan& plan) {
   }
 }
 
-void AssumeFullSizes(StepPlan& plan) {
-  for (const PaddingMapEntry& entry : plan.padding_map) {
-    const Axis axis = plan.scenario->inputs[entry.arg_index].axes[entry.shape_index];
-    DimensionSizes& sizes = plan.dimensions[axis.dimension];
+void AssumeFullSizes(StepSpec& spec) {
+  for (const PaddingMapEntry& entry : spec.padding_map) {
+    const Axis axis = spec.scenario->inputs[entry.arg_index].axes[entry.shape_index];
+    DimensionSizes& sizes = spec.dimensions[axis.dimension];
     if (sizes.assumed)
-      sizes.real[0] = sizes.largest = plan.padded[entry.arg_index].dims[entry.shape_index];
+      sizes.real[0] = sizes.largest = spec.padded[entry.arg_index].dims[entry.shape_index];
   }
 }
 
-absl::StatusOr<Module> Lower(const StepPlan& plan) {
-  const Scenario& scenario = *plan.scenario;
+absl::StatusOr<Module> Lower(const StepSpec& spec) {
+  const Scenario& scenario = *spec.scenario;
   std::vector<NamedInput> inputs;
   for (size_t i = 0; i < scenario.inputs.size(); ++i) {
     const Input& input = scenario.inputs[i];
-    inputs.push_back({input.name, plan.padded[i], scenario.DimNames(input)});
+    inputs.push_back({input.name, spec.padded[i], scenario.DimNames(input)});
   }
   std::vector<std::string> outputs(scenario.outputs.size());
   std::ranges::transform(scenario.outputs, outputs.begin(), &Output::name);
   return LowerNamedOps(inputs, scenario.ops, outputs, scenario.replicas);
 }
 
-absl::Status CheckCarry(const StepPlan& plan) {
-  for (size_t i = 0; i < plan.padded.size(); ++i) {
-    const Input& input = plan.scenario->inputs[i];
+absl::Status CheckCarry(const StepSpec& spec) {
+  for (size_t i = 0; i < spec.padded.size(); ++i) {
+    const Input& input = spec.scenario->inputs[i];
     if (input.carried_from < 0) continue;
-    const Shape& result = plan.module().entry->results[input.carried_from].shape();
+    const Shape& result = spec.module().entry->results[input.carried_from].shape();
     REQUIRE(result.type == input.type && LeadingDims(result, input.axes.size()) >= 0,
-            "carry: input ", Quoted(input.name), " is ", plan.padded[i].ToString(), ", but output ",
-            Quoted(plan.scenario->outputs[input.carried_from].name), " is ", result.ToString());
+            "carry: input ", Quoted(input.name), " is ", spec.padded[i].ToString(), ", but output ",
+            Quoted(spec.scenario->outputs[input.carried_from].name), " is ", result.ToString());
   }
   return absl::OkStatus();
 }
 
 // Whether the next step's shapes can differ from what the sources give.
-bool CarriesSizes(const StepPlan& plan) {
-  for (size_t i = 0; i < plan.padded.size(); ++i) {
-    const Input& input = plan.scenario->inputs[i];
+bool CarriesSizes(const StepSpec& spec) {
+  for (size_t i = 0; i < spec.padded.size(); ++i) {
+    const Input& input = spec.scenario->inputs[i];
     if (input.carried_from < 0) continue;
-    const Shape& result = plan.module().entry->results[input.carried_from].shape();
-    if (!result.is_static() || !plan.padded[i].is_static() ||
-        IntSpan(result.dims).last(input.axes.size()) != IntSpan(plan.padded[i].dims)) {
+    const Shape& result = spec.module().entry->results[input.carried_from].shape();
+    if (!result.is_static() || !spec.padded[i].is_static() ||
+        IntSpan(result.dims).last(input.axes.size()) != IntSpan(spec.padded[i].dims)) {
       return true;
     }
   }
   return false;
 }
 
-absl::StatusOr<Tensor> CutTensor(const StepPlan& plan, absl::Span<const Axis> axes,
+absl::StatusOr<Tensor> CutTensor(const StepSpec& spec, absl::Span<const Axis> axes,
                                  const Tensor& result, int64_t replica, Worker& worker) {
   const int leading = LeadingDims(result.shape(), axes.size());
   REQUIRE(leading >= 0, "its 'shape' has rank ", axes.size(), ", but the result is ",
           result.shape().ToString());
   const IntSpan whole = IntSpan(result.dims()).subspan(leading);
-  const RealRegion region = plan.RegionOf(axes, replica, whole);
+  const RealRegion region = spec.RegionOf(axes, replica, whole);
   Shape shape = result.shape();
   for (int d = 0; d < std::ssize(axes); ++d) {
-    REQUIRE(axes[d].fixed() || !plan.dimensions[axes[d].dimension].assumed,
+    REQUIRE(axes[d].fixed() || !spec.dimensions[axes[d].dimension].assumed,
             "nothing gives the size of dimension ",
-            Quoted(plan.scenario->dimensions[axes[d].dimension].name));
+            Quoted(spec.scenario->dimensions[axes[d].dimension].name));
     REQUIRE(axes[d].fixed() ? region.dims[d] == whole[d] : region.dims[d] <= whole[d],
             "on replica ", replica, " its 'shape' is ", ListText(region.dims),
             ", but the result is ", result.shape().ToString());
@@ -127,7 +127,7 @@ absl::StatusOr<RunResult> Simulation::RunAll(const StepObserver& observe) {
   Carried carried;
   for (int64_t step = 0; step < scenario_.steps; ++step) {
     run.outputs.clear();  // This step can then reuse their memory.
-    ASSIGN_OR_RETURN(run.last_step, Plan(step, carried));
+    ASSIGN_OR_RETURN(run.last_step, SpecOf(step, carried));
     ASSIGN_OR_RETURN(run.outputs, Execute(run.last_step, carried));
     carried = Carry(run.outputs);
     RETURN_IF_ERROR(InStep(step, collector.Add(run.outputs)));
@@ -138,61 +138,61 @@ absl::StatusOr<RunResult> Simulation::RunAll(const StepObserver& observe) {
   return run;
 }
 
-absl::Status Simulation::PlanAll(const std::function<absl::Status(const StepPlan&)>& observe) {
+absl::Status Simulation::ForEachSpec(const std::function<absl::Status(const StepSpec&)>& observe) {
   Carried carried;
   for (int64_t step = 0; step < scenario_.steps; ++step) {
-    ASSIGN_OR_RETURN(const StepPlan plan, Plan(step, carried));
-    RETURN_IF_ERROR(observe(plan));
-    if (step + 1 < scenario_.steps && (!carried.empty() || CarriesSizes(plan)) &&
-        CheckExecutable(plan, std::numeric_limits<int64_t>::max()).ok()) {
-      ASSIGN_OR_RETURN(const Outputs outputs, Execute(plan, carried));
+    ASSIGN_OR_RETURN(const StepSpec spec, SpecOf(step, carried));
+    RETURN_IF_ERROR(observe(spec));
+    if (step + 1 < scenario_.steps && (!carried.empty() || CarriesSizes(spec)) &&
+        CheckExecutable(spec, std::numeric_limits<int64_t>::max()).ok()) {
+      ASSIGN_OR_RETURN(const Outputs outputs, Execute(spec, carried));
       carried = Carry(outputs);
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<StepPlan> Simulation::Plan(int64_t step, const Carried& carried,
-                                          const Variation& variation) {
+absl::StatusOr<StepSpec> Simulation::SpecOf(int64_t step, const Carried& carried,
+                                            const Variation& variation) {
   if (options_.cancelled != nullptr && *options_.cancelled)
     return absl::CancelledError("cancelled");
-  StepPlan plan{.scenario = &scenario_, .step = step, .variation = variation};
-  RETURN_IF_ERROR(InStep(step, ResolveRealSizes(plan, carried)));
-  RETURN_IF_ERROR(InStep(step, ChooseProgram(plan)));
-  return plan;
+  StepSpec spec{.scenario = &scenario_, .step = step, .variation = variation};
+  RETURN_IF_ERROR(InStep(step, ResolveRealSizes(spec, carried)));
+  RETURN_IF_ERROR(InStep(step, ChooseProgram(spec)));
+  return spec;
 }
 
-absl::Status Simulation::ChooseProgram(StepPlan& plan) {
-  ASSIGN_OR_RETURN(const int file, ChooseBounds(plan));
-  plan.padding_map = PaddingMapOf(plan.padded);
-  AssumeFullSizes(plan);
+absl::Status Simulation::ChooseProgram(StepSpec& spec) {
+  ASSIGN_OR_RETURN(const int file, ChooseBounds(spec));
+  spec.padding_map = PaddingMapOf(spec.padded);
+  AssumeFullSizes(spec);
 
   const auto [seen, added] =
-      seen_.try_emplace({file, file < 0 ? plan.padded : std::vector<Shape>()}, seen_.size());
-  plan.compilation = seen->second;
-  plan.cache_hit = !added;
-  if (const auto kept = programs_.find(plan.compilation); kept != programs_.end()) {
-    plan.program = kept->second;
+      seen_.try_emplace({file, file < 0 ? spec.padded : std::vector<Shape>()}, seen_.size());
+  spec.compilation = seen->second;
+  spec.cache_hit = !added;
+  if (const auto kept = programs_.find(spec.compilation); kept != programs_.end()) {
+    spec.program = kept->second;
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(Module module, file < 0 ? Lower(plan) : scenario_.hlo_files[file].module);
-  plan.program = std::make_shared<Program>(Program{std::move(module), file});
-  RETURN_IF_ERROR(CheckCarry(plan));
-  if (programs_.size() == kMostPrograms) programs_.clear();
-  programs_[plan.compilation] = plan.program;
+  ASSIGN_OR_RETURN(Module module, file < 0 ? Lower(spec) : scenario_.hlo_files[file].module);
+  spec.program = std::make_shared<Program>(Program{std::move(module), file});
+  RETURN_IF_ERROR(CheckCarry(spec));
+  if (programs_.size() == kMaxPrograms) programs_.clear();
+  programs_[spec.compilation] = spec.program;
   return absl::OkStatus();
 }
 
-absl::StatusOr<Outputs> Simulation::Execute(const StepPlan& plan, const Carried& carried) {
-  ASSIGN_OR_RETURN(const std::vector<Argument> arguments, Arguments(plan, carried));
-  return Execute(plan, arguments);
+absl::StatusOr<Outputs> Simulation::Execute(const StepSpec& spec, const Carried& carried) {
+  ASSIGN_OR_RETURN(const std::vector<Argument> arguments, Arguments(spec, carried));
+  return Execute(spec, arguments);
 }
 
-absl::StatusOr<Outputs> Simulation::Execute(const StepPlan& plan,
+absl::StatusOr<Outputs> Simulation::Execute(const StepSpec& spec,
                                             absl::Span<const Argument> arguments) {
-  absl::StatusOr<std::vector<PerReplica>> results = Run(*plan.program, arguments);
-  RETURN_IF_ERROR(InStep(plan.step, results.status()));
-  return Cut(plan, *std::move(results));
+  absl::StatusOr<std::vector<PerReplica>> results = Run(*spec.program, arguments);
+  RETURN_IF_ERROR(InStep(spec.step, results.status()));
+  return Cut(spec, *std::move(results));
 }
 
 Carried Simulation::Carry(const Outputs& outputs) const {
@@ -203,10 +203,10 @@ Carried Simulation::Carry(const Outputs& outputs) const {
   return carried;
 }
 
-absl::StatusOr<std::vector<Argument>> Simulation::Arguments(const StepPlan& plan,
+absl::StatusOr<std::vector<Argument>> Simulation::Arguments(const StepSpec& spec,
                                                             const Carried& carried) {
-  RETURN_IF_ERROR(InStep(plan.step, CheckExecutable(plan, options_.max_memory)));
-  return MakeArguments(plan, carried, generated_, worker());
+  RETURN_IF_ERROR(InStep(spec.step, CheckExecutable(spec, options_.max_memory)));
+  return MakeArguments(spec, carried, generated_, worker());
 }
 
 absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
@@ -221,17 +221,17 @@ absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
   return At(file, pod().Run(*program.executable, arguments));
 }
 
-absl::StatusOr<Outputs> Simulation::Cut(const StepPlan& plan, std::vector<PerReplica> results) {
+absl::StatusOr<Outputs> Simulation::Cut(const StepSpec& spec, std::vector<PerReplica> results) {
   for (size_t i = 0; i < scenario_.outputs.size(); ++i) {
     const Output& output = scenario_.outputs[i];
     if (!output.axes) continue;
-    const bool shared = results[i].shared() && plan.SameEverywhere(*output.axes);
+    const bool shared = results[i].shared() && spec.SameEverywhere(*output.axes);
     Tensors cut(shared ? 1 : scenario_.replicas);
     for (int64_t replica = 0; replica < std::ssize(cut); ++replica) {
       absl::StatusOr<Tensor> tensor =
-          CutTensor(plan, *output.axes, results[i].on(replica), replica, worker());
+          CutTensor(spec, *output.axes, results[i].on(replica), replica, worker());
       if (!tensor.ok())
-        return InStep(plan.step, At("output " + Quoted(output.name), tensor.status()));
+        return InStep(spec.step, At("output " + Quoted(output.name), tensor.status()));
       cut[replica] = *std::move(tensor);
     }
     results[i].tensors = std::move(cut);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -14,15 +14,15 @@ using Outputs = std::vector<PerReplica>;
 
 struct RunResult {
   int64_t compilations = 0;
-  StepPlan last_step;
+  StepSpec last_step;
   Outputs outputs;                  // Of the last step.
   std::map<int, Tensor> collected;  // By output.
 };
 
 // Takes a scenario through its steps. Errors start with the scenario's path.
 //
-//   plan = Plan(step, carried);              shapes only
-//   outputs = Execute(plan, carried);        = Cut(plan, Run(*plan.program, Arguments(plan, ...)))
+//   spec = SpecOf(step, carried);              shapes only
+//   outputs = Execute(spec, carried);        = Cut(spec, Run(*spec.program, Arguments(spec, ...)))
 //   carried = Carry(outputs);
 class Simulation {
  public:
@@ -34,39 +34,39 @@ class Simulation {
   int64_t compilations() const { return std::ssize(seen_); }
 
   // Runs every step. `observe` sees each one's outputs, and may stop the run with an error.
-  using StepObserver = std::function<absl::Status(const StepPlan&, const Outputs&)>;
+  using StepObserver = std::function<absl::Status(const StepSpec&, const Outputs&)>;
   absl::StatusOr<RunResult> RunAll(const StepObserver& observe = nullptr);
 
   // Plans every step. It executes them only if `carry` feeds sizes back that shapes do not tell.
-  absl::Status PlanAll(const std::function<absl::Status(const StepPlan&)>& observe);
+  absl::Status ForEachSpec(const std::function<absl::Status(const StepSpec&)>& observe);
 
   // Reads no tensor's elements. A dimension that nothing gives a size is taken to be at its bound.
-  absl::StatusOr<StepPlan> Plan(int64_t step, const Carried& carried = {},
-                                const Variation& variation = {});
+  absl::StatusOr<StepSpec> SpecOf(int64_t step, const Carried& carried = {},
+                                  const Variation& variation = {});
 
-  absl::StatusOr<Outputs> Execute(const StepPlan& plan, const Carried& carried);
-  absl::StatusOr<Outputs> Execute(const StepPlan& plan, absl::Span<const Argument> arguments);
+  absl::StatusOr<Outputs> Execute(const StepSpec& spec, const Carried& carried);
+  absl::StatusOr<Outputs> Execute(const StepSpec& spec, absl::Span<const Argument> arguments);
   Carried Carry(const Outputs& outputs) const;
 
   // One for each parameter: the inputs in order, then the real sizes if the program takes them.
   // Each is made at its parameter's rank, which may add a leading 1 to the input's. They refer to
-  // `plan` and `carried`.
-  absl::StatusOr<std::vector<Argument>> Arguments(const StepPlan& plan, const Carried& carried);
+  // `spec` and `carried`.
+  absl::StatusOr<std::vector<Argument>> Arguments(const StepSpec& spec, const Carried& carried);
 
-  // The results as the program gives them. It need not be a plan's own. The caller adds the
+  // The results as the program gives them. It need not be a spec's own. The caller adds the
   // scenario and the step to an error.
   absl::StatusOr<std::vector<PerReplica>> Run(Program& program,
                                               absl::Span<const Argument> arguments);
 
   // Cuts the padding off the results whose outputs have a `shape`.
-  absl::StatusOr<Outputs> Cut(const StepPlan& plan, std::vector<PerReplica> results);
+  absl::StatusOr<Outputs> Cut(const StepSpec& spec, std::vector<PerReplica> results);
 
   // For the host's own work between steps.
   Worker& worker() { return pod().worker(); }
 
  private:
   Pod& pod();
-  absl::Status ChooseProgram(StepPlan& plan);
+  absl::Status ChooseProgram(StepSpec& spec);
   absl::Status InStep(int64_t step, const absl::Status& status) const;
 
   const Scenario& scenario_;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -37,7 +37,7 @@ struct PaddingTotals {
   double waste = 0;
 };
 
-StepRecord RecordOf(const StepPlan& plan);
+StepRecord RecordOf(const StepSpec& spec);
 RunSettings SettingsOf(const Scenario& scenario);
 
 }  // namespace tpusim

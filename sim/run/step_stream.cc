@@ -1,7 +1,7 @@
 #include "sim/run/step_stream.h"
 
 #include "ops/base/limit.h"
-#include "ops/hlo/printer.h"
+#include "ops/import/hlo/printer.h"
 
 namespace tpusim {
 namespace {
@@ -47,10 +47,10 @@ void StepStream::Finish(const PaddingTotals& totals) {
   EndObject();
 }
 
-absl::Status StepStream::AddStep(const StepPlan& plan, const Outputs& outputs,
+absl::Status StepStream::AddStep(const StepSpec& spec, const Outputs& outputs,
                                  const std::vector<int>& selected, bool all_steps) {
-  const Scenario& scenario = *plan.scenario;
-  const StepRecord step = RecordOf(plan);
+  const Scenario& scenario = *spec.scenario;
+  const StepRecord step = RecordOf(spec);
   double elements = 0;
   for (int i : selected) {
     for (int64_t replica = 0; replica < scenario.replicas; ++replica) {
@@ -60,7 +60,7 @@ absl::Status StepStream::AddStep(const StepPlan& plan, const Outputs& outputs,
   RETURN_IF_ERROR(
       At(scenario.path, all_steps ? Count(step, elements, 0) : Count(step, 0, elements)));
   WriteStepRecord(step, json_.BeginObject());
-  if (all_steps || plan.step + 1 == steps_) {
+  if (all_steps || spec.step + 1 == steps_) {
     json_.Key("outputs").BeginObject();
     for (int i : selected) {
       json_.Key(scenario.outputs[i].name);
@@ -97,8 +97,8 @@ void StepStream::Abandon(const absl::Status& error) {
 
 // What all replicas share is formatted once, if its text is small enough to keep.
 void StepStream::WriteOutput(const PerReplica& value, int64_t replicas) {
-  constexpr int64_t kMostKept = 4 << 20;
-  const bool repeats = replicas > 1 && value.shared() && value.on(0).elements() <= kMostKept;
+  constexpr int64_t kMaxKept = 4 << 20;
+  const bool repeats = replicas > 1 && value.shared() && value.on(0).elements() <= kMaxKept;
   const std::string common = repeats ? JsonWriter().Array(value.on(0)).Take() : "";
   json_.BeginList();
   for (int64_t replica = 0; replica < replicas; ++replica) {

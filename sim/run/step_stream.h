@@ -17,7 +17,7 @@ class StepStream {
   void Finish(const PaddingTotals& totals);
 
   // A step of `run`, with the `selected` outputs if it is the last, or for `all_steps`.
-  absl::Status AddStep(const StepPlan& plan, const Outputs& outputs,
+  absl::Status AddStep(const StepSpec& spec, const Outputs& outputs,
                        const std::vector<int>& selected, bool all_steps);
   absl::Status Finish(const RunResult& run, const std::vector<int>& selected);
 

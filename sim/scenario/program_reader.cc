@@ -4,7 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
-#include "ops/hlo/parser.h"
+#include "ops/import/hlo/parser.h"
 
 namespace tpusim {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/pod.h"
+#include "runtime/exec/pod.h"
 #include "sim/formats/json.h"
 #include "sim/scenario/scenario.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/lowering/named_ops.h"
+#include "ops/import/named/named_ops.h"
 #include "runtime/padder/padder.h"
 #include "sim/hardware/slice.h"
 
@@ -33,7 +33,7 @@ struct RandomSpec {
 
 struct Source {
   enum class Kind : uint8_t {
-    kNone,    // Only shapes are known, which is enough to plan.
+    kNone,    // Only shapes are known, which is enough to spec.
     kListed,  // `value`, `per_replica` and `per_step`.
     kSplit,
     kRandom,

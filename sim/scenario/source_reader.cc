@@ -163,7 +163,7 @@ absl::StatusOr<RandomSpec> ReadRandom(const Json& json, DType type, absl::string
   }
   if (spec.stddev < 0) return json.Error("'stddev' is ", spec.stddev, " and cannot be negative");
   if (json.Find("seed")) {
-    ASSIGN_OR_RETURN(spec.seed, json.GetInt("seed", Json::kLeast));
+    ASSIGN_OR_RETURN(spec.seed, json.GetInt("seed", Json::kMin));
   } else {
     constexpr uint64_t kFnvPrime = 0x100000001b3;
     for (char c : input_name) spec.seed = (spec.seed ^ static_cast<uint8_t>(c)) * kFnvPrime;

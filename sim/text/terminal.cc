@@ -27,11 +27,11 @@ size_t PrintableLength(absl::string_view text) {
     if (!IsContinuation(byte)) return 0;
     code = code << 6 | (byte & 0x3F);
   }
-  constexpr std::array<uint32_t, 5> kLeast = {0, 0, 0xA0, 0x800, 0x10000};
+  constexpr std::array<uint32_t, 5> kMin = {0, 0, 0xA0, 0x800, 0x10000};
   const bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   const bool no_character =
       (code >= 0xD800 && code <= 0xDFFF) || (code & 0xFFFE) == 0xFFFE || code > 0x10FFFF;
-  return code < kLeast[length] || reorders || no_character ? 0 : length;
+  return code < kMin[length] || reorders || no_character ? 0 : length;
 }
 
 size_t Columns(const Text& piece) {

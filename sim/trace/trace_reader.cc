@@ -1,7 +1,7 @@
 #include "sim/trace/trace_reader.h"
 
 #include "ops/base/text.h"
-#include "ops/hlo/parser.h"
+#include "ops/import/hlo/parser.h"
 
 namespace tpusim {
 namespace {

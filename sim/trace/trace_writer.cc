@@ -3,17 +3,17 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "sim/estimate/forecast.h"
+#include "sim/estimate/scenario_estimate.h"
 #include "sim/run/run_json.h"
 
 namespace tpusim {
 namespace {
 
 constexpr int64_t kHostTrack = 0;
-constexpr int64_t kMostCoreTracks = 32;
-constexpr int64_t kMostCoreEvents = 200'000;
+constexpr int64_t kMaxCoreTracks = 32;
+constexpr int64_t kMaxCoreEvents = 200'000;
 constexpr double kHostCopyBandwidth = 10e9;
-constexpr double kLeastSpanSeconds = 1e-6;
+constexpr double kMinSpanSeconds = 1e-6;
 
 double Nanoseconds(double seconds) { return std::ceil(seconds * 1e9); }
 
@@ -22,7 +22,7 @@ std::string Microseconds(double nanoseconds) { return absl::StrFormat("%.3f", na
 double Duration(const std::vector<OpEstimate>& ops) {
   double nanoseconds = 0;
   for (const OpEstimate& op : ops) nanoseconds += Nanoseconds(op.seconds.tiled);
-  return std::max(nanoseconds, Nanoseconds(kLeastSpanSeconds));
+  return std::max(nanoseconds, Nanoseconds(kMinSpanSeconds));
 }
 
 // All of a StepRecord, for ForEachTracedStep.
@@ -48,7 +48,7 @@ absl::StatusOr<TraceWriter> TraceWriter::Create(const std::string& path, const S
 TraceWriter::TraceWriter(AtomicFile file, const Scenario& scenario)
     : file_(std::move(file)),
       scenario_(&scenario),
-      core_tracks_(std::min(scenario.replicas, kMostCoreTracks)) {
+      core_tracks_(std::min(scenario.replicas, kMaxCoreTracks)) {
   json_.BeginObject().Key("traceEvents").BeginList();
   Begin("M", kHostTrack, "process_name").Key("args").BeginObject();
   json_.Key("name").String(scenario.slice.name);
@@ -83,24 +83,24 @@ void TraceWriter::End() {
 }
 
 // Returns when the cores can start.
-double TraceWriter::AddHostWork(const StepPlan& plan) {
+double TraceWriter::AddHostWork(const StepSpec& spec) {
   const Chip& chip = scenario_->slice.chip;
   double bytes = 0;  // For one replica.
-  for (const Shape& padded : plan.padded) {
+  for (const Shape& padded : spec.padded) {
     if (!padded.is_static()) bytes += static_cast<double>(padded.bytes());
   }
   const double padding = bytes * static_cast<double>(scenario_->replicas) / kHostCopyBandwidth;
-  const double padded = now_ + Nanoseconds(kLeastSpanSeconds + padding);
-  WriteRecord(RecordOf(plan), Span(kHostTrack, "padding", "pad", now_, padded));
+  const double padded = now_ + Nanoseconds(kMinSpanSeconds + padding);
+  WriteRecord(RecordOf(spec), Span(kHostTrack, "padding", "pad", now_, padded));
   End();
-  if (!plan.cache_hit) {
+  if (!spec.cache_hit) {
     // Nothing predicts how long XLA takes, so a compilation is a mark and takes no time.
-    Span(kHostTrack, "compilation", absl::StrCat("compilation ", plan.compilation + 1), padded,
+    Span(kHostTrack, "compilation", absl::StrCat("compilation ", spec.compilation + 1), padded,
          padded);
     End();
   }
   const double sending = bytes * static_cast<double>(chip.devices) / chip.host_bandwidth;
-  const double sent = padded + Nanoseconds(kLeastSpanSeconds + sending);
+  const double sent = padded + Nanoseconds(kMinSpanSeconds + sending);
   Span(kHostTrack, "transfer", "send inputs", padded, sent).Key("bytes_per_core").Double(bytes);
   End();
   return sent;
@@ -118,32 +118,32 @@ void TraceWriter::AddOps(int64_t track, const std::vector<OpEstimate>& ops, doub
   }
 }
 
-absl::Status TraceWriter::AddStep(const StepPlan& plan) {
-  if (!plan.cache_hit) {
+absl::Status TraceWriter::AddStep(const StepSpec& spec) {
+  if (!spec.cache_hit) {
     ASSIGN_OR_RETURN(Estimate estimate,
                      At(scenario_->path,
-                        EstimateModule(plan.module(), TargetOf(*scenario_), BoundsOfSizes(plan))));
+                        EstimateModule(spec.module(), TargetOf(*scenario_), BoundsOfSizes(spec))));
     programs_.push_back(std::move(estimate.ops));
   }
-  const std::vector<OpEstimate>& ops = programs_[plan.compilation];
-  const double start = AddHostWork(plan);
+  const std::vector<OpEstimate>& ops = programs_[spec.compilation];
+  const double start = AddHostWork(spec);
   const double end = start + Duration(ops);
   Span(kHostTrack, "wait", "wait for cores", start, end);
   End();
 
   // A long run keeps its first steps in full. The first step is never left out.
-  const bool in_full = core_events_ < kMostCoreEvents;
+  const bool in_full = core_events_ < kMaxCoreEvents;
   for (int64_t core = 0; core < (in_full ? core_tracks_ : 1); ++core) {
     Span(core + 1, "wait", "wait for host", now_, start);
     End();
-    Span(core + 1, "step", absl::StrCat("step ", plan.step), start, end);
-    json_.Key("real_sizes").List(plan.RealSizes(core));
+    Span(core + 1, "step", absl::StrCat("step ", spec.step), start, end);
+    json_.Key("real_sizes").List(spec.RealSizes(core));
     End();
     if (!in_full) continue;
     AddOps(core + 1, ops, start);
     core_events_ += 2 + std::ssize(ops);
   }
-  elements_ += plan.elements();
+  elements_ += spec.elements();
   now_ = end;
   return file_.status();
 }

@@ -5,7 +5,7 @@
 #include "sim/estimate/estimate.h"
 #include "sim/formats/atomic_file.h"
 #include "sim/formats/json_writer.h"
-#include "sim/run/step_plan.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
@@ -16,7 +16,7 @@ class TraceWriter {
   // The scenario must outlive it.
   static absl::StatusOr<TraceWriter> Create(const std::string& path, const Scenario& scenario);
 
-  absl::Status AddStep(const StepPlan& plan);
+  absl::Status AddStep(const StepSpec& spec);
   absl::Status Commit();
 
  private:
@@ -30,7 +30,7 @@ class TraceWriter {
                    double end);
   void End();
 
-  double AddHostWork(const StepPlan& plan);
+  double AddHostWork(const StepSpec& spec);
   void AddOps(int64_t track, const std::vector<OpEstimate>& ops, double start);
 
   AtomicFile file_;
@@ -38,7 +38,7 @@ class TraceWriter {
   JsonWriter json_;
   int64_t core_tracks_ = 0;
   std::vector<std::vector<OpEstimate>> programs_;  // By compilation.
-  StepPlan::Elements elements_;
+  StepSpec::Elements elements_;
   int64_t core_events_ = 0;
   double now_ = 0;
 };

@@ -4,14 +4,14 @@
 
 #include <cstring>
 
-#include "ops/kernels/op_table.h"
-#include "runtime/compiler/inliner.h"
-#include "runtime/pod.h"
+#include "ops/defs/op_table.h"
+#include "runtime/exec/pod.h"
+#include "runtime/passes/inliner.h"
 #include "sim/formats/file.h"
 
 namespace tpusim::fuzz {
 
-inline constexpr int64_t kMostReplicas = 8;
+inline constexpr int64_t kMaxFuzzedReplicas = 8;
 inline constexpr PodOptions kSmallPod{.threads = 1, .max_iterations = 20, .max_memory = 1 << 20};
 
 inline absl::string_view Text(const uint8_t* data, size_t size) {
@@ -42,7 +42,7 @@ inline bool IsQuick(const Computation& computation) {
 
 // Runs on small numbers, with bounded dimensions at a different size on each replica.
 inline absl::Status RunIfQuick(const Module& module, int64_t replicas) {
-  REQUIRE(replicas <= kMostReplicas && IsSmall(module), "too large");
+  REQUIRE(replicas <= kMaxFuzzedReplicas && IsSmall(module), "too large");
   ASSIGN_OR_RETURN(const ComputationPtr inlined, InlineModule(module, replicas));
   REQUIRE(IsQuick(*inlined), "too slow");
   ASSIGN_OR_RETURN(Executable executable, Executable::Compile(module, replicas, {}));

@@ -1,6 +1,6 @@
-#include "ops/hlo/parser.h"
-#include "ops/hlo/printer.h"
-#include "sim/estimate/forecast.h"
+#include "ops/import/hlo/parser.h"
+#include "ops/import/hlo/printer.h"
+#include "sim/estimate/scenario_estimate.h"
 #include "tests/fuzz/fuzz.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -8,7 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const absl::StatusOr<Module> module = ParseModule(fuzz::Text(data, size));
   if (!module.ok()) return 0;
   PrintModule(*module);
-  if (fuzz::IsSmall(*module)) ForecastModule(*module, {}).IgnoreError();
+  if (fuzz::IsSmall(*module)) EstimateHlo(*module, {}).IgnoreError();
   fuzz::RunIfQuick(*module, module->StatedCores() > 0 ? module->StatedCores() : 2).IgnoreError();
   return 0;
 }

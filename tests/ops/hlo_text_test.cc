@@ -1,5 +1,5 @@
-#include "ops/hlo/parser.h"
-#include "ops/hlo/printer.h"
+#include "ops/import/hlo/parser.h"
+#include "ops/import/hlo/printer.h"
 #include "tests/support/random_program.h"
 
 namespace tpusim {

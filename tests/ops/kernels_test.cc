@@ -1,7 +1,7 @@
 // Each kernel family on small cases whose values were worked out from XLA's operation semantics.
 #include <cmath>
 
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random.h"
 #include "tests/support/run_program.h"

@@ -1,4 +1,4 @@
-#include "ops/lowering/named_ops.h"
+#include "ops/import/named/named_ops.h"
 
 #include "tests/support/run_program.h"
 

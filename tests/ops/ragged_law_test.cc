@@ -1,6 +1,6 @@
 // The law of dynamic programs: each replica gets from its padded inputs what the unpadded ones
 // would give. TPUSIM_PROGRAMS and TPUSIM_SEED set how many chains are tried and the first seed.
-#include "ops/hlo/printer.h"
+#include "ops/import/hlo/printer.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random.h"
 #include "tests/support/run_program.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/substitute.h"
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random.h"
 #include "tests/support/run_program.h"

@@ -1,6 +1,6 @@
 // What the passes make of small programs, and faults that they once had.
-#include "ops/lowering/named_ops.h"
-#include "runtime/plan.h"
+#include "ops/import/named/named_ops.h"
+#include "runtime/plan/plan.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random.h"
 #include "tests/support/run_program.h"

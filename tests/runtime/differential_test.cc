@@ -1,8 +1,8 @@
 // The compiled plan against the slow evaluator, on random programs. TPUSIM_PROGRAMS and TPUSIM_SEED
 // set how many there are and the first seed.
 #include "hwy/targets.h"
-#include "ops/hlo/parser.h"
-#include "ops/hlo/printer.h"
+#include "ops/import/hlo/parser.h"
+#include "ops/import/hlo/printer.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random_program.h"
 

@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "ops/hlo/parser.h"
-#include "sim/estimate/forecast.h"
+#include "ops/import/hlo/parser.h"
+#include "sim/estimate/scenario_estimate.h"
 #include "sim/estimate/tiling.h"
 #include "tests/support/status_matchers.h"
 
@@ -337,28 +337,28 @@ TEST(EstimateMemory, LeftOutConstantsHaveASizeButNoValues) {
   ExpectError(ParseModule(kText), {"left out"});
 }
 
-TEST(Forecast, ChargesRaggedPaddingToEachCompilation) {
+TEST(ScenarioEstimate, ChargesRaggedPaddingToEachCompilation) {
   ASSERT_OK_AND_ASSIGN(const Json root, Json::Parse(R"({
     "dims": {"n": {"sizes": [[1024, 0], [4096, 2048], [512, 512]], "pad_to": {"buckets": [1024, 4096]}}},
     "inputs": [{"name": "x", "shape": ["n", 1024]}],
     "program": [{"name": "y", "op": "Neg", "inputs": ["x"]}], "outputs": ["y"]})"));
   ASSERT_OK_AND_ASSIGN(const Scenario scenario, ReadScenario(root, "s.json", {}));
-  ASSERT_OK_AND_ASSIGN(const Forecast forecast, ForecastScenario(scenario, {}));
-  ASSERT_EQ(forecast.compilations.size(), 2);
-  EXPECT_EQ(forecast.compilations[0].steps, 2);
-  EXPECT_NEAR(forecast.compilations[0].estimate.memory.peak.ragged_share(), 0.5, 1e-3);
-  EXPECT_NEAR(forecast.largest_memory().peak.ragged_share(), 0.25, 1e-3);
-  EXPECT_EQ(&forecast.slowest(), &forecast.compilations[1].estimate);
-  EXPECT_DOUBLE_EQ(forecast.ChipHours(), forecast.TotalSeconds().tiled * 8 / 3600);
+  ASSERT_OK_AND_ASSIGN(const ScenarioEstimate predicted, EstimateScenario(scenario, {}));
+  ASSERT_EQ(predicted.compilations.size(), 2);
+  EXPECT_EQ(predicted.compilations[0].steps, 2);
+  EXPECT_NEAR(predicted.compilations[0].estimate.memory.peak.ragged_share(), 0.5, 1e-3);
+  EXPECT_NEAR(predicted.largest_memory().peak.ragged_share(), 0.25, 1e-3);
+  EXPECT_EQ(&predicted.slowest(), &predicted.compilations[1].estimate);
+  EXPECT_DOUBLE_EQ(predicted.ChipHours(), predicted.TotalSeconds().tiled * 8 / 3600);
 }
 
-TEST(Forecast, RefusesAModuleThatIsNotPartitioned) {
+TEST(ScenarioEstimate, RefusesAModuleThatIsNotPartitioned) {
   ASSERT_OK_AND_ASSIGN(const Module module, ParseModule(R"(HloModule m, num_partitions=2
     ENTRY main {
       x = f32[8] parameter(0), sharding={devices=[2]<=[2]}
       ROOT y = f32[8] negate(x)
     })"));
-  ExpectError(ForecastModule(module, {}), {"xla_dump_to", "spmd-partitioning"});
+  ExpectError(EstimateHlo(module, {}), {"xla_dump_to", "spmd-partitioning"});
 }
 
 }  // namespace

@@ -219,9 +219,9 @@ TEST_F(Scenarios, WhatIsTheSameEverywhereIsStoredOnceAndNotCopied) {
     'program': [{'name': 'v', 'op': 'Neg', 'inputs': ['w']}], 'outputs': ['v', 'fixed', 'own'], 'carry': {'w': 'v'}})")));
   ASSERT_OK_AND_ASSIGN(const Scenario scenario, ReadScenario(root, "s", read));
   Simulation simulation(scenario, {});
-  ASSERT_OK_AND_ASSIGN(const StepPlan plan, simulation.Plan(0));
+  ASSERT_OK_AND_ASSIGN(const StepSpec spec, simulation.SpecOf(0));
   const Carried none;
-  ASSERT_OK_AND_ASSIGN(const std::vector<Argument> arguments, simulation.Arguments(plan, none));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Argument> arguments, simulation.Arguments(spec, none));
   EXPECT_EQ(arguments[0].make(0, simulation.worker()).data(), read.tensors["w.npy"].data());
   ASSERT_OK_AND_ASSIGN(const RunResult run, simulation.RunAll());
   EXPECT_TRUE(run.outputs[0].shared());

@@ -1,7 +1,7 @@
 // A slow and plain HLO interpreter: the oracle for the compiler and the kernels.
 #pragma once
 
-#include "runtime/pod.h"
+#include "runtime/exec/pod.h"
 
 namespace tpusim {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/container/flat_hash_set.h"
-#include "ops/hlo/builder.h"
+#include "ops/builder/builder.h"
 #include "tests/support/random.h"
 #include "tests/support/random_program.h"
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ops/hlo/module.h"
+#include "ops/ir/module.h"
 
 namespace tpusim::reference {
 

@@ -6,8 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "ops/hlo/parser.h"
-#include "ops/kernels/box_list.h"
+#include "ops/cpu/copy/box_list.h"
+#include "ops/import/hlo/parser.h"
 
 namespace tpusim {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "ops/lowering/named_ops.h"
-#include "runtime/pod.h"
+#include "ops/import/named/named_ops.h"
+#include "runtime/exec/pod.h"
 #include "tests/support/status_matchers.h"
 
 namespace tpusim {

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/cpu/kernel/kernel.h"
+#include "ops/ir/attributes.h"
+#include "ops/tensor/view.h"
+
+namespace tpusim {
+
+// A dense result as boxes cut from other tensors. It is written front to back in pieces that fit
+// the cache, each piece from all the boxes that reach into it, so memory is passed over once.
+class BoxList {
+ public:
+  explicit BoxList(const Shape& result);
+
+  // Puts a view of sources[source] at `corner`, with its elements `steps` apart (default 1).
+  void Add(int source, View from, IntSpan corner, IntSpan steps = {});
+
+  // Adds source 0, and around it the scalar source 1.
+  void AddPadded(View from, absl::Span<const PadDim> padding);
+
+  void Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const;
+
+ private:
+  struct Box {
+    int source;
+    View from;
+    Dims corner;
+    Dims steps;
+  };
+  bool Interleave(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const;
+  void WritePiece(int dim, int64_t outer, int64_t first, int64_t limit, std::byte* result,
+                  absl::Span<std::byte* const> sources) const;
+
+  int width_;
+  View layout_;
+  std::vector<Box> boxes_;
+  int64_t least_piece_ = 1;  // In elements.
+};
+
+// The size of a dimension after padding, which may be negative.
+inline int64_t PaddedSize(int64_t size, const PadDim& pad) {
+  return pad.low + size + std::max<int64_t>(size - 1, 0) * pad.interior + pad.high;
+}
+
+// A dense copy of a view of `tensor`.
+Tensor Materialize(const Tensor& tensor, const View& view, Worker& worker);
+
+// The same, but without copying what already is dense.
+Tensor Densify(const Tensor& tensor, const View& view, Worker& worker);
+
+// HLO's pad, of a view of `tensor`.
+Tensor PadView(const Tensor& tensor, const View& view, absl::Span<const PadDim> padding,
+               const Tensor& value, Worker& worker);
+
+Tensor Filled(IntSpan dims, const Tensor& value, Worker& worker);
+
+// `parts` agree in every dimension but `axis`.
+Tensor Concatenate(absl::Span<const Tensor> parts, int64_t axis, Worker& worker);
+
+}  // namespace tpusim

@@ -1,0 +1,184 @@
+// pad and concatenate, and the fused kernel that writes a whole tree of them once.
+#include "ops/base/limit.h"
+#include "ops/cpu/copy/box_list.h"
+#include "ops/cpu/copy/views.h"
+#include "ops/cpu/fusions.h"
+#include "ops/defs/op_table.h"
+
+namespace tpusim {
+namespace {
+
+absl::Status InferPad(Inference& in) {
+  RETURN_IF_ERROR(in.CheckScalar(1, in.operand(0).type));
+  Extents result = in.extents(0);
+  REQUIRE(in.attrs.padding.size() == result.size(), "needs padding for each of ", result.size(),
+          " dimensions, not for ", in.attrs.padding.size());
+  for (size_t d = 0; d < result.size(); ++d) {
+    const PadDim& pad = in.attrs.padding[d];
+    for (int64_t amount : {pad.low, pad.high, pad.interior}) {
+      REQUIRE_LIMIT(amount >= -kMaxDimension && amount <= kMaxDimension, "the padding ", amount,
+                    " is beyond the limit of ", kMaxDimension);
+    }
+    REQUIRE(pad.interior >= 0, "the interior padding ", pad.interior, " is negative");
+    if (pad != PadDim{}) result[d] = result[d].Resized(PaddedSize(result[d].size, pad));
+  }
+  return in.Result(in.operand(0).type, result);
+}
+
+absl::Status InferConcatenate(Inference& in) {
+  REQUIRE(in.attrs.dimensions.size() == 1, "needs one dimension");
+  const int64_t axis = in.attrs.dimensions[0];
+  ASSIGN_OR_RETURN(Extents result, in.TieOperands(0, in.operand_count(), axis));
+  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
+  for (int i = 1; i < in.operand_count(); ++i) {
+    REQUIRE(in.operand(i).type == in.operand(0).type, "the operands must have one type");
+    const Extent part = in.extent(i, axis);
+    result[axis] = {result[axis].size + part.size, result[axis].bounded || part.bounded};
+  }
+  return in.Result(in.operand(0).type, result);
+}
+
+// One dimension of the part of a value that a box of the result shows: the value's indices
+// first, first + step, ... land at `corner`, corner + 1, ... of the result's dimension `lands_in`.
+struct Range {
+  int64_t first, step, count;
+  int64_t lands_in, corner;
+
+  // The part within [low, high), counted from `low`.
+  Range Within(int64_t low, int64_t high) const {
+    const int64_t near = step > 0 ? low : high - 1;
+    const int64_t far = step > 0 ? high - 1 : low;
+    const int64_t begin = std::max<int64_t>(CeilDiv(near - first, step), 0);
+    const int64_t end = high > low ? std::min(FloorDiv(far - first, step) + 1, count) : 0;
+    return {first + begin * step - low, step, std::max<int64_t>(end - begin, 0), lands_in,
+            corner + begin};
+  }
+};
+
+using Region = absl::InlinedVector<Range, 6>;
+
+// Walks from the root towards the leaves with the region that is wanted of each value. For
+// concatenate(reverse(slice(x)), x) that gives two boxes, both read straight from x.
+class BoxCollector {
+ public:
+  explicit BoxCollector(const Computation& fused) : boxes(fused.root().shape()), fused_(fused) {
+    const Instruction& root = fused.root();
+    if (root.opcode == Opcode::kPad && IsLeaf(root.operands[0])) {
+      const View view = AddInput(root.operands[0]);
+      AddInput(root.operands[1]);
+      boxes.AddPadded(view, root.attrs().padding);
+      return;
+    }
+    Region whole;
+    for (int d = 0; d < root.shape().rank(); ++d)
+      whole.push_back({0, 1, root.shape().dims[d], d, 0});
+    Collect(fused.results[0], whole);
+  }
+
+  BoxList boxes;
+  std::vector<FusedInput> inputs;
+
+ private:
+  static bool IsLeaf(Value value) {
+    while (value->op_class() == OpClass::kView) value = value->operands[0];
+    return value->operands.empty();
+  }
+
+  View AddInput(Value value) {
+    ResolvedView resolved = ResolveView(value);
+    inputs.emplace_back(fused_, resolved.source);
+    return std::move(resolved.view);
+  }
+
+  // `value` is a leaf with the region's rank, or a scalar.
+  void AddBox(Value value, const Region& region) {
+    if (std::ranges::count(region, 0, &Range::count) > 0) return;
+    View view = AddInput(value);
+    view.dims.resize(region.size());
+    view.strides.resize(region.size(), 0);
+    Dims order(region.size());
+    Dims corner(region.size());
+    for (int d = 0; d < view.rank(); ++d) {
+      view.Narrow(d, region[d].first, region[d].count, region[d].step);
+      order[region[d].lands_in] = d;
+      corner[region[d].lands_in] = region[d].corner;
+    }
+    boxes.Add(static_cast<int>(inputs.size()) - 1, view.Select(order), corner);
+  }
+
+  void Collect(Value value, Region region) {
+    if (std::ranges::count(region, 0, &Range::count) > 0) return;
+    if (IsLeaf(value)) return AddBox(value, region);
+    const Attributes& attrs = value->attrs();
+    const Value operand = value->operands[0];
+    const Region outer = region;
+    switch (value->opcode) {
+      case Opcode::kConcatenate:
+        return CollectParts(*value.instruction, region);
+      case Opcode::kPad:
+        for (int d = 0; d < value.rank(); ++d) {
+          const int64_t low = attrs.padding[d].low;
+          const int64_t high = low + operand.dims()[d];
+          region[d] = outer[d].Within(0, low);
+          AddBox(value->operands[1], region);
+          region[d] = outer[d].Within(high, value.dims()[d]);
+          AddBox(value->operands[1], region);
+          region[d] = outer[d].Within(low, high);
+        }
+        break;
+      case Opcode::kSlice:
+        for (int d = 0; d < value.rank(); ++d) {
+          region[d].first = attrs.slice[d].start + outer[d].first * attrs.slice[d].stride;
+          if (region[d].count > 1) region[d].step *= attrs.slice[d].stride;
+        }
+        break;
+      case Opcode::kReverse:
+        for (int64_t d : attrs.dimensions) {
+          region[d].first = value.dims()[d] - 1 - outer[d].first;
+          region[d].step = -outer[d].step;
+        }
+        break;
+      default:
+        for (int d = 0; d < value.rank(); ++d) region[attrs.dimensions[d]] = outer[d];
+    }
+    Collect(operand, region);
+  }
+
+  void CollectParts(const Instruction& concatenate, Region region) {
+    const int64_t axis = concatenate.attrs().dimensions[0];
+    const Range whole = region[axis];
+    int64_t start = 0;
+    for (Value part : concatenate.operands) {
+      region[axis] = whole.Within(start, start + part.dims()[axis]);
+      Collect(part, region);
+      start += part.dims()[axis];
+    }
+  }
+
+  const Computation& fused_;
+};
+
+}  // namespace
+
+absl::StatusOr<Kernel> PrepareCopyFusion(const Computation& fused) {
+  Value below = fused.results[0];
+  while (below->op_class() == OpClass::kView) below = below->operands[0];
+  if (!fused.parameters.empty() && below == fused.parameters[0]) {
+    if (const View view = ResolveView(fused.results[0]).view; view.IsContiguous()) {
+      return Kernel{.storage = Kernel::Storage::kAlias,
+                    .alias_offset = [offset = view.offset](Operands) { return offset; }};
+    }
+  }
+  BoxCollector collector(fused);
+  return Kernel{[boxes = std::move(collector.boxes),
+                 inputs = std::move(collector.inputs)](const KernelCall& call) {
+    const Pointers operands = DataOf(call.operands);
+    Pointers sources;
+    for (const FusedInput& input : inputs) sources.push_back(input.data(operands));
+    boxes.Write(call.result().data(), sources, call.worker);
+  }};
+}
+
+OpDefs ConcatOps() { return {{Opcode::kConcatenate, InferConcatenate}, {Opcode::kPad, InferPad}}; }
+
+}  // namespace tpusim

@@ -1,0 +1,242 @@
+// convolution. oneDNN runs the usual forward shapes. All others, such as a weight gradient with its
+// image-sized window, are one matrix product whose rows are windows of the padded input.
+#include "ops/cpu/copy/box_list.h"
+#include "ops/cpu/copy/tile_copy.h"
+#include "ops/cpu/gemm/dot.h"
+#include "ops/cpu/gemm/gemm.h"
+#include "ops/cpu/gemm/onednn.h"
+#include "ops/cpu/window.h"
+#include "ops/defs/op_table.h"
+
+namespace tpusim {
+namespace {
+
+// Positions in Attributes::input_labels and output_labels, and in kernel_labels.
+constexpr int kBatch = 0;
+constexpr int kFeature = 1;
+constexpr int kOutputFeature = 0;
+constexpr int kInputFeature = 1;
+constexpr int kSpatial = 2;
+
+absl::Status InferConvolution(Inference& in) {
+  const Attributes& attrs = in.attrs;
+  ASSIGN_OR_RETURN(const Shape declared, in.Declared());
+  const int rank = static_cast<int>(attrs.window.size()) + kSpatial;
+  REQUIRE(in.operand(0).rank() == rank && in.operand(1).rank() == rank, "a window of ",
+          attrs.window.size(), " dimensions needs operands of rank ", rank);
+  for (const Ints* labels : {&attrs.input_labels, &attrs.kernel_labels, &attrs.output_labels}) {
+    REQUIRE(std::ssize(*labels) == rank, "dim_labels must name ", rank, " dimensions");
+    RETURN_IF_ERROR(in.CheckDims("dim_labels", *labels, rank));
+  }
+  const int64_t groups = Product({attrs.feature_groups, attrs.batch_groups});
+  REQUIRE(std::min(attrs.feature_groups, attrs.batch_groups) == 1 && groups <= kMaxDimension,
+          "either features or the batch can be in groups");
+  const Extents input = in.extents(0, attrs.input_labels);
+  const Extents kernel = in.extents(1, attrs.kernel_labels);
+  const auto times = [](const Extent& extent, int64_t factor) {
+    return factor == 1 ? extent : extent.Resized(extent.size * factor);
+  };
+  RETURN_IF_ERROR(
+      in.Tie(input[kFeature], times(kernel[kInputFeature], attrs.feature_groups)).status());
+  for (const auto& [extent, count] :
+       {std::pair(kernel[kOutputFeature], groups), {input[kBatch], attrs.batch_groups}}) {
+    REQUIRE(extent.bounded || extent.size % count == 0, "the size ", extent.size,
+            " cannot be split into ", count, " groups");
+  }
+  Extents result(rank);
+  result[attrs.output_labels[kBatch]] =
+      attrs.batch_groups == 1 ? input[kBatch]
+                              : input[kBatch].Resized(input[kBatch].size / attrs.batch_groups);
+  result[attrs.output_labels[kFeature]] = kernel[kOutputFeature];
+  Shape padded(declared.type, {input[kBatch].size, input[kFeature].size});
+  for (int d = kSpatial; d < rank; ++d) {
+    WindowDim window = attrs.window[d - kSpatial];
+    REQUIRE(in.real_sizes() || kernel[d].bounded || kernel[d].size == window.size,
+            "the window's size ", window.size, " must be the kernel's, ", kernel[d].size);
+    if (!kernel[d].bounded) window.size = kernel[d].size;
+    // A shorter kernel fits more often, so the bound is that for a kernel of 1.
+    if (kernel[d].bounded) window.size = 1;
+    Extent& count = result[attrs.output_labels[d]];
+    ASSIGN_OR_RETURN(count, WindowCount(input[d], window));
+    if (kernel[d].bounded) count = {count.size, true};
+    padded.dims.push_back(WindowedSize(input[d].size, window));
+  }
+  RETURN_IF_ERROR(At("the padded input", padded.Validate()));
+  return in.Result(declared.type, result);
+}
+
+double ConvolutionFlops(const Instruction& op) {
+  const Shape& kernel = op.operand_shape(1);
+  const int64_t outputs =
+      std::max<int64_t>(kernel.dims[op.attrs().kernel_labels[kOutputFeature]], 1);
+  return 2 * static_cast<double>(op.shape().elements()) * static_cast<double>(kernel.elements()) /
+         static_cast<double>(outputs);
+}
+
+// The padded copy of the input.
+double ConvolutionWorkingBytes(const Instruction& op) {
+  const Ints sizes = Pick(op.operand_shape(0).dims, op.attrs().input_labels);
+  double bytes = ByteWidth(op.shape().type);
+  for (int d = 0; d < std::ssize(sizes); ++d) {
+    bytes *= static_cast<double>(
+        d < kSpatial ? sizes[d] : WindowedSize(sizes[d], op.attrs().window[d - kSpatial]));
+  }
+  return bytes;
+}
+
+// The three arrays as views in label order, with the window as the real sizes make it.
+struct Geometry {
+  explicit Geometry(const Instruction& op)
+      : input(View::Dense(op.operand_shape(0).dims).Select(op.attrs().input_labels)),
+        kernel(View::Dense(op.operand_shape(1).dims).Select(op.attrs().kernel_labels)),
+        output(View::Dense(op.shape().dims).Select(op.attrs().output_labels)),
+        window(op.attrs().window),
+        spatial(Sequence(std::ssize(window), kSpatial)),
+        padding(input.rank()) {
+    for (int64_t d : spatial) {
+      WindowDim& dim = window[d - kSpatial];
+      dim.size = kernel.dims[d];
+      padding[d] = WindowPadding(input.dims[d], dim);
+      dim.low = padding[d].low;
+      dim.high = padding[d].high;
+      if (dim.reversed != 0) kernel.Narrow(d, dim.size - 1, dim.size, -1);
+    }
+  }
+
+  View input, kernel, output;
+  std::vector<WindowDim> window;
+  Ints spatial;
+  std::vector<PadDim> padding;
+};
+
+std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geometry) {
+  constexpr double kMinImageFlops = 1e5;  // Below this, a call costs more than it saves.
+  const DType type = op.operand_shape(0).type;
+  const int64_t batch = geometry.input.dims[kBatch];
+  if (op.shape().type != DType::kF32 || op.attrs().batch_groups > 1 || geometry.window.empty() ||
+      geometry.window.size() > 3 || op.operand_shape(0).elements() == 0 ||
+      ConvolutionFlops(op) < kMinImageFlops * static_cast<double>(batch)) {
+    return std::nullopt;
+  }
+  for (int64_t d : geometry.spatial) {
+    const WindowDim& dim = geometry.window[d - kSpatial];
+    const auto [least, most] = std::minmax(dim.low, dim.high);
+    if (dim.base_dilation > 1 || least < 0 || most >= dim.size ||
+        dim.size > geometry.output.dims[d])
+      return std::nullopt;
+  }
+  const Ints channels_last = Join({{kBatch}, geometry.spatial, {kFeature}});
+  const View images = geometry.input.Select(channels_last);
+  const View kernel =
+      geometry.kernel.Select(Join({geometry.spatial, {kInputFeature, kOutputFeature}}));
+  const View output = geometry.output.Select(channels_last);
+  const std::optional<onednn::Convolution> convolve = onednn::MakeConvolution(
+      {type, images.dims, kernel.dims, output.dims, op.attrs().feature_groups, geometry.window});
+  if (!convolve) return std::nullopt;
+  return Kernel{[=](const KernelCall& call) {
+    Worker& worker = call.worker;
+    const Tensor result =
+        output.IsContiguous() ? call.result() : worker.Allocate(call.result().shape());
+    (*convolve)(Densify(call.operand(0), images, worker), Densify(call.operand(1), kernel, worker),
+                result, worker);
+    if (!output.IsContiguous())
+      BoxCopy(result.width(), output, View::Dense(output.dims))(call.result().data(),
+                                                                result.data());
+  }};
+}
+
+// Splits dimension `dim` into groups. It keeps one group, and the returned view steps over them.
+View TakeGroups(View& view, int dim, int64_t groups) {
+  view.dims[dim] /= groups;
+  return {{groups}, {view.dims[dim] * view.strides[dim]}, view.offset};
+}
+
+Kernel ProductKernel(const Instruction& op, Geometry geometry) {
+  const Attributes& attrs = op.attrs();
+  // The input is padded in its own order of dimensions.
+  std::vector<PadDim> padding(geometry.padding.size());
+  Dims padded = op.operand_shape(0).dims;
+  for (int64_t d : geometry.spatial) {
+    const int64_t own = attrs.input_labels[d];
+    padding[own] = geometry.padding[d];
+    padded[own] = std::max<int64_t>(PaddedSize(padded[own], padding[own]), 0);
+  }
+  View input = View::Dense(padded).Select(attrs.input_labels);
+  const int64_t groups = attrs.feature_groups * attrs.batch_groups;
+  Gemm gemm{op.shape().type};
+  gemm.a.batch = TakeGroups(input, attrs.batch_groups > 1 ? kBatch : kFeature, groups);
+  gemm.b.batch = TakeGroups(geometry.kernel, kOutputFeature, groups);
+  gemm.c.batch = TakeGroups(geometry.output, kFeature, groups);
+  gemm.a.rows = input.Select({kBatch});
+  gemm.a.columns = input.Select({kFeature});
+  for (int64_t d : geometry.spatial) {
+    const WindowDim& dim = geometry.window[d - kSpatial];
+    const auto spaced = [&](int64_t count, int64_t step) {
+      return count > 1 ? input.strides[d] * step : 0;
+    };
+    gemm.a.rows.Append(geometry.output.dims[d], spaced(geometry.output.dims[d], dim.stride));
+    gemm.a.columns.Append(dim.size, spaced(dim.size, dim.dilation));
+  }
+  gemm.b.rows = geometry.kernel.Select(Join({{kInputFeature}, geometry.spatial}));
+  gemm.b.columns = geometry.kernel.Select({kOutputFeature});
+  gemm.c.rows = geometry.output.Select(Join({{kBatch}, geometry.spatial}));
+  gemm.c.columns = geometry.output.Select({kFeature});
+  gemm.Arrange();
+  return Kernel{[=, zero = Tensor::Scalar(gemm.type, 0.0)](const KernelCall& call) {
+    const Tensor images = WidenBFloat16(call.operand(0), call.worker);
+    gemm.Run(PadView(images, View::Dense(images.dims()), padding, zero, call.worker).data(),
+             WidenBFloat16(call.operand(1), call.worker).data(), call.result().data(), call.worker);
+  }};
+}
+
+// The gradient of a strided convolution has an input that is dilated with zeros. With a dilation of
+// 2, the even outputs meet real inputs only at every other tap, and the odd ones at the rest. So it
+// is two small convolutions of the undilated input, and no zero is multiplied.
+std::vector<Geometry> Phases(const Geometry& whole) {
+  constexpr int64_t kMaxPhases = 64;
+  std::vector<Geometry> phases = {whole};
+  for (int64_t d : whole.spatial) {
+    const WindowDim& dim = whole.window[d - kSpatial];
+    const int64_t step = dim.base_dilation;
+    if (step == 1 || dim.stride > 1 || dim.dilation > 1 || step * std::ssize(phases) > kMaxPhases)
+      continue;
+    for (const Geometry& outer : std::exchange(phases, {})) {
+      for (int64_t first = 0; first < std::min(step, whole.output.dims[d]); ++first) {
+        const int64_t skipped = FloorDiv(dim.low - first, step);
+        const int64_t first_tap = dim.low - first - skipped * step;
+        const int64_t taps = CeilDiv(dim.size - first_tap, step);
+        const int64_t count = CeilDiv(whole.output.dims[d] - first, step);
+        Geometry& phase = phases.emplace_back(outer);
+        phase.kernel.Narrow(d, first_tap, taps, step);
+        phase.output.Narrow(d, first, count, step);
+        phase.window[d - kSpatial] = {.size = taps};
+        phase.padding[d] = {skipped, count + taps - 1 - skipped - whole.input.dims[d]};
+      }
+    }
+  }
+  return phases;
+}
+
+absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
+  const Geometry geometry(op);
+  if (std::optional<Kernel> kernel = LibraryKernel(op, geometry)) return *std::move(kernel);
+  std::vector<Kernel> parts;
+  bool has_gaps = false;
+  for (const Geometry& phase : Phases(geometry)) {
+    has_gaps |= phase.kernel.elements() == 0;
+    if (phase.kernel.elements() > 0) parts.push_back(ProductKernel(op, phase));
+  }
+  return Kernel{[=](const KernelCall& call) {
+    if (has_gaps) std::fill_n(call.result().data(), call.result().shape().bytes(), std::byte{});
+    for (const Kernel& part : parts) part.run(call);
+  }};
+}
+
+}  // namespace
+
+OpDefs ConvolutionOps() {
+  return {{Opcode::kConvolution, InferConvolution, PrepareConvolution, ConvolutionFlops,
+           ConvolutionWorkingBytes}};
+}
+
+}  // namespace tpusim

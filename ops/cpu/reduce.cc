@@ -1,0 +1,118 @@
+// reduce with any reducer, such as an arg-max. Sums and the like run in loops instead.
+#include "ops/cpu/reduce.h"
+
+#include "ops/cpu/copy/box_list.h"
+#include "ops/cpu/copy/tile_copy.h"
+#include "ops/defs/op_table.h"
+
+namespace tpusim {
+namespace {
+
+absl::Status InferReduce(Inference& in) {
+  ASSIGN_OR_RETURN(const Extents all, CheckReduction(in));
+  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
+  Extents kept;
+  for (int64_t d : Complement(std::ssize(all), in.attrs.dimensions)) kept.push_back(all[d]);
+  for (int i = 0; i < in.operand_count() / 2; ++i)
+    RETURN_IF_ERROR(in.Result(in.operand(i).type, kept));
+  return absl::OkStatus();
+}
+
+// Few rows leave little to do side by side, and long ones lie far apart in memory. Folding groups
+// of neighbours first mends both, and keeps the order, on which an arg-max over NaNs depends.
+void ShortenRows(const ElementFunction& function, Tensors& rows, Worker& worker) {
+  constexpr int64_t kGroup = 16;
+  while (rows[0].dims()[1] >= 2 * kGroup) {
+    const int64_t count = rows[0].dims()[0];
+    const int64_t length = rows[0].dims()[1];
+    const int64_t groups = length / kGroup;
+    Tensors folded;
+    for (const Tensor& row : rows) folded.push_back(worker.Allocate({row.type(), {count, groups}}));
+    FoldOffsets(function, rows, View{{count, groups}, {length, kGroup}}, Sequence(kGroup), {},
+                folded, worker);
+    const View rest = View::Dense(rows[0].dims()).Narrow(1, groups * kGroup, length % kGroup);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      rows[i] = Concatenate({folded[i], Materialize(rows[i], rest, worker)}, 1, worker);
+    }
+  }
+}
+
+absl::StatusOr<Kernel> PrepareReduce(const Instruction& op) {
+  ASSIGN_OR_RETURN(const ElementFunction function, ElementFunction::Compile(*op.called[0]));
+  const View whole = View::Dense(op.operand_shape(0).dims);
+  const Ints kept = Complement(whole.rank(), op.attrs().dimensions);
+  const Ints reduced = Complement(whole.rank(), kept);
+  return Kernel{[=](const KernelCall& call) {
+    constexpr int64_t kEnoughLanes = 256;
+    const size_t count = call.results.size();
+    View lanes = whole.Select(kept);
+    View along = whole.Select(reduced);
+    Tensors inputs;
+    for (const Tensor* operand : call.operands.first(count)) inputs.push_back(*operand);
+    if (lanes.elements() < kEnoughLanes || along.IsContiguous()) {
+      for (Tensor& input : inputs) {
+        input = Densify(input, whole.Select(Join({kept, reduced})), call.worker)
+                    .Alias({input.type(), {lanes.elements(), along.elements()}});
+      }
+      ShortenRows(function, inputs, call.worker);
+      lanes = View::Dense(inputs[0].dims()).Select({0});
+      along = View::Dense(inputs[0].dims()).Select({1});
+    }
+    FoldOffsets(function, inputs, lanes, along.AllOffsets(), call.operands.subspan(count),
+                call.results, call.worker);
+  }};
+}
+
+double ReduceFlops(const Instruction& op) {
+  return static_cast<double>(op.operand_shape(0).elements()) *
+         static_cast<double>(op.shapes.size());
+}
+
+}  // namespace
+
+absl::StatusOr<Extents> CheckReduction(Inference& in) {
+  const int count = in.operand_count() / 2;
+  REQUIRE(count > 0 && in.operand_count() == 2 * count,
+          "needs arrays, and an initial value for each");
+  for (int i = 0; i < count; ++i) RETURN_IF_ERROR(in.CheckScalar(count + i, in.operand(i).type));
+  RETURN_IF_ERROR(in.CheckCombiner(count));
+  return in.TieOperands(0, count);
+}
+
+void FoldOffsets(const ElementFunction& function, absl::Span<const Tensor> inputs,
+                 const View& lanes, IntSpan offsets, Operands initial,
+                 absl::Span<const Tensor> results, Worker& worker) {
+  constexpr int64_t kBlock = 1024;
+  constexpr int64_t kTaskWork = 1 << 16;
+  const View walk = lanes.Merged(2);
+  const int64_t per_task = RoundUp(CeilDiv(kTaskWork, std::ssize(offsets) + 1), kBlock);
+  worker.ParallelRanges(
+      lanes.elements(), per_task, [&](int64_t begin, int64_t length, Worker& helper) {
+        Tensors blocks;
+        for (const Tensor& input : inputs)
+          blocks.push_back(helper.Allocate({input.type(), {kBlock}}));
+        const Pointers updates = DataOf(blocks);
+        Pointers totals(inputs.size());
+        for (int64_t first = begin; first < begin + length; first += kBlock) {
+          const int64_t count = std::min(kBlock, begin + length - first);
+          const auto read = [&](int64_t offset, const Pointers& into) {
+            for (size_t i = 0; i < inputs.size(); ++i) {
+              ReadView(inputs[i].width(), walk, first, count, into[i], inputs[i].element(offset));
+            }
+          };
+          for (size_t i = 0; i < inputs.size(); ++i) {
+            totals[i] = results[i].element(first);
+            if (!initial.empty()) Fill(inputs[i].width(), count, totals[i], initial[i]->data());
+          }
+          if (initial.empty()) read(offsets[0], totals);
+          for (int64_t offset : offsets.subspan(initial.empty() ? 1 : 0)) {
+            read(offset, updates);
+            function.Accumulate(totals, updates, count, helper);
+          }
+        }
+      });
+}
+
+OpDefs ReduceOps() { return {{Opcode::kReduce, InferReduce, PrepareReduce, ReduceFlops}}; }
+
+}  // namespace tpusim

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/cpu/loop/element_function.h"
+#include "ops/defs/inference.h"
+
+namespace tpusim {
+
+// For each position of `lanes`, folds in order the elements that lie `offsets` away from it, in
+// all `inputs` at once. It starts from `initial`, or from the first offset if there are none.
+void FoldOffsets(const ElementFunction& function, absl::Span<const Tensor> inputs,
+                 const View& lanes, IntSpan offsets, Operands initial,
+                 absl::Span<const Tensor> results, Worker& worker);
+
+// Checks operands (arrays..., initial values...) and the reducer. Returns the arrays' sizes.
+absl::StatusOr<Extents> CheckReduction(Inference& in);
+
+}  // namespace tpusim

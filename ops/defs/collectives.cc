@@ -1,0 +1,140 @@
+// Shape rules of collectives. They need other cores, so the runtime carries them out. Until the
+// compiler has spelled the groups out, the declared result stands in for the group size.
+#include "ops/defs/collectives.h"
+
+#include "ops/base/text.h"
+#include "ops/defs/op_table.h"
+
+namespace tpusim {
+namespace {
+
+absl::StatusOr<int64_t> Axis(const Inference& in) {
+  REQUIRE(in.attrs.dimensions.size() == 1, "needs one dimension");
+  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
+  return in.attrs.dimensions[0];
+}
+
+absl::StatusOr<int64_t> GroupSize(const Inference& in) {
+  const absl::Span<const Ints> groups = in.attrs.groups.lists();
+  for (const Ints& group : groups) {
+    REQUIRE(!group.empty() && group.size() == groups[0].size(), "the groups must have one size");
+  }
+  return std::ssize(groups[0]);
+}
+
+bool KnowsGroups(const Inference& in) {
+  return in.attrs.global_ids && !in.attrs.groups.lists().empty();
+}
+
+absl::Status CheckTiles(const Extent& extent, int64_t group_size) {
+  REQUIRE(extent.bounded || extent.size % group_size == 0, "the size ", extent.size,
+          " cannot be split into ", group_size, " equal parts");
+  return absl::OkStatus();
+}
+
+// Real sizes may differ between cores, so a result's are not its own operand's.
+absl::Status InferSent(Inference& in) { return in.Results({in.operand(0)}); }
+
+absl::Status InferAllReduce(Inference& in) {
+  REQUIRE(in.operand_count() > 0, "needs an operand");
+  RETURN_IF_ERROR(in.CheckCombiner(in.operand_count()));
+  ASSIGN_OR_RETURN(const Extents result, in.TieOperands(0, in.operand_count()));
+  for (int i = 0; i < in.operand_count(); ++i)
+    RETURN_IF_ERROR(in.Result(in.operand(i).type, result));
+  return absl::OkStatus();
+}
+
+absl::Status InferAllGather(Inference& in) {
+  ASSIGN_OR_RETURN(const int64_t axis, Axis(in));
+  if (!KnowsGroups(in)) return in.Results(in.op.shapes);
+  ASSIGN_OR_RETURN(const int64_t group_size, GroupSize(in));
+  Extents result = in.extents(0);
+  result[axis] = result[axis].Resized(result[axis].size * group_size);
+  return in.Result(in.operand(0).type, result);
+}
+
+absl::Status InferReduceScatter(Inference& in) {
+  ASSIGN_OR_RETURN(const int64_t axis, Axis(in));
+  RETURN_IF_ERROR(in.CheckCombiner(1));
+  if (!KnowsGroups(in)) return in.Results(in.op.shapes);
+  ASSIGN_OR_RETURN(const int64_t group_size, GroupSize(in));
+  Extents result = in.extents(0);
+  RETURN_IF_ERROR(CheckTiles(result[axis], group_size));
+  result[axis] = result[axis].Resized(result[axis].size / group_size);
+  return in.Result(in.operand(0).type, result);
+}
+
+// With dimensions {split} or {split, concat}, one operand is cut into tiles. Without, there is an
+// operand for each member of the group.
+absl::Status InferAllToAll(Inference& in) {
+  REQUIRE(in.operand_count() > 0, "needs an operand");
+  const Ints& axes = in.attrs.dimensions;
+  REQUIRE(axes.empty() || (in.operand_count() == 1 && axes.size() <= 2),
+          "splits one operand, along one dimension");
+  for (int64_t axis : axes)
+    RETURN_IF_ERROR(in.CheckDims("dimensions", {axis}, in.operand(0).rank()));
+  if (!KnowsGroups(in)) return in.Results(in.op.shapes);
+  ASSIGN_OR_RETURN(const int64_t group_size, GroupSize(in));
+  if (axes.empty()) {
+    REQUIRE(in.operand_count() == group_size, "needs an operand for each of the group's ",
+            group_size, " members");
+    Shape any = in.operand(0);
+    for (Value operand : in.op.operands) {
+      REQUIRE(operand.type() == any.type && operand.dims() == any.dims,
+              "the operands must have one shape");
+      any.Cover(operand.shape());
+    }
+    return in.Results(Shapes(group_size, any));
+  }
+  Extents result = in.extents(0);
+  RETURN_IF_ERROR(CheckTiles(result[axes.front()], group_size));
+  result[axes.front()] = result[axes.front()].Resized(result[axes.front()].size / group_size);
+  result[axes.back()] = result[axes.back()].Resized(result[axes.back()].size * group_size);
+  return in.Result(in.operand(0).type, result);
+}
+
+absl::Status CheckListedOnce(absl::string_view lists, IntSpan ids, int64_t count,
+                             bool must_list_all) {
+  std::vector<bool> seen(count);
+  for (int64_t id : ids) {
+    REQUIRE(id >= 0 && id < count, lists, " name replica ", id, ", but there ",
+            count == 1 ? "is " : "are ", Plural(count, "replica"));
+    REQUIRE(!seen[id], lists, " name replica ", id, " twice");
+    seen[id] = true;
+  }
+  REQUIRE(!must_list_all || std::ssize(ids) == count, lists, " leave out replica ",
+          std::ranges::find(seen, false) - seen.begin(), " of ", count);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckCoreLists(Opcode opcode, absl::Span<const Ints> lists, int64_t count) {
+  if (opcode == Opcode::kCollectivePermute) {
+    Ints senders;
+    Ints receivers;
+    for (const Ints& pair : lists) {
+      REQUIRE(pair.size() == 2, "pairs hold [from, to], not ", ListText(pair));
+      senders.push_back(pair[0]);
+      receivers.push_back(pair[1]);
+    }
+    RETURN_IF_ERROR(CheckListedOnce("the senders in pairs", senders, count, false));
+    return CheckListedOnce("the receivers in pairs", receivers, count, false);
+  }
+  Ints ids;
+  for (const Ints& group : lists) {
+    REQUIRE(!group.empty(), "a group is empty");
+    ids.insert(ids.end(), group.begin(), group.end());
+  }
+  return CheckListedOnce("the groups", ids, count, opcode != Opcode::kCollectiveBroadcast);
+}
+
+OpDefs CollectiveOps() {
+  return {
+      {Opcode::kAllGather, InferAllGather},    {Opcode::kAllReduce, InferAllReduce},
+      {Opcode::kAllToAll, InferAllToAll},      {Opcode::kCollectiveBroadcast, InferSent},
+      {Opcode::kCollectivePermute, InferSent}, {Opcode::kReduceScatter, InferReduceScatter},
+  };
+}
+
+}  // namespace tpusim

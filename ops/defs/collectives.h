@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/ir/module.h"
+
+namespace tpusim {
+
+// That a collective's groups, or a permute's pairs, list each of `count` replicas as they should.
+absl::Status CheckCoreLists(Opcode opcode, absl::Span<const Ints> lists, int64_t count);
+
+}  // namespace tpusim

@@ -1,0 +1,100 @@
+#include "ops/cpu/gemm/dot.h"
+#include "ops/cpu/gemm/gemm_tiles.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/simplifier.h"
+#include "runtime/passes/uniformity.h"
+
+namespace tpusim {
+namespace {
+
+// The kernel packs as it goes, which costs little beside a product with more rows than this.
+constexpr int64_t kMaxRows = 1024;
+
+// Packed operands are second copies, which a large model cannot afford.
+constexpr int64_t kBudgetBytes = 64 << 20;
+
+class Packer {
+ public:
+  // `reused` says by id which instructions are computed less often than the rest.
+  absl::StatusOr<ComputationPtr> Run(const Computation& computation,
+                                     const std::vector<bool>& reused) {
+    // A transposed result swaps the operands' roles.
+    std::vector<bool> transposed(computation.size());
+    for (const Instruction& op : computation.instructions()) {
+      if (op.opcode == Opcode::kTranspose && op.attrs().dimensions.back() != op.shape().rank() - 1)
+        transposed[op.operands[0]->id] = true;
+    }
+    Simplifier b;
+    return b.Finish(b.Rebuild(
+        computation, b.ParametersLike(computation), [&](const Instruction& op, Values operands) {
+          if (op.opcode == Opcode::kDot && reused[op.operands[1]->id] && !reused[op.id] &&
+              !transposed[op.id] && IsWorthPacking(op)) {
+            return Values{Pack(op, operands[0], operands[1], b)};
+          }
+          return CopyThroughControlFlow(op, std::move(operands), b, [&](const Computation& inner) {
+            const bool is_body = op.opcode == Opcode::kWhile && &inner == op.called[1].get();
+            return Run(inner,
+                       is_body ? InvariantInstructions(inner) : std::vector<bool>(inner.size()));
+          });
+        }));
+  }
+
+ private:
+  bool IsWorthPacking(const Instruction& dot) const {
+    const Shape& rhs = dot.operand_shape(1);
+    const Ints columns = RhsFreeDims(dot);
+    if (columns.empty()) return false;
+    const int64_t length = rhs.dims[columns.back()];
+    const bool fills_panels = 3 * RoundUp(length, GemmPanelWidth(rhs.type)) <= 4 * length;
+    return !dot.attrs().use_onednn && rhs.is_static() && fills_panels && rhs.rank() < kMaxRank &&
+           dot.shape().rank() < kMaxRank && rhs.bytes() <= budget_ &&
+           Product(Pick(dot.operand_shape(0).dims, LhsFreeDims(dot))) <= kMaxRows;
+  }
+
+  // x[m,k] w[k,n] becomes x[m,k] w[n/16,k,16], whose result [m,n/16,16] is the same memory. The
+  // last panel is filled up with zeros.
+  Value Pack(const Instruction& dot, Value lhs, Value rhs, Builder& b) {
+    budget_ -= rhs.shape().bytes();
+    Attributes attrs = dot.attrs();
+    const Ints columns = RhsFreeDims(dot);
+    const int64_t width = GemmPanelWidth(rhs.type());
+    const auto batch = std::ssize(attrs.rhs_batch);
+    const auto outer = batch + std::ssize(columns);
+    const auto depth = std::ssize(attrs.rhs_contracting);
+    const int64_t length = dot.shape().dims.back();
+    std::vector<PadDim> padding(rhs.rank());
+    padding[columns.back()].high = RoundUp(length, width) - length;
+    Value packed = b.Transpose(b.Pad(rhs, b.Scalar(rhs.type(), 0.0), std::move(padding)),
+                               Join({attrs.rhs_batch, columns, attrs.rhs_contracting}));
+    Sizes split = b.SizesOf(packed);
+    if (!b.ok()) return packed;
+    split[outer - 1].bound /= width;
+    split.insert(split.begin() + outer, width);
+    packed = b.Transpose(b.Reshape(packed, split),
+                         Join({Sequence(outer), Sequence(depth, outer + 1), {outer}}));
+    attrs.rhs_batch = Sequence(batch);
+    attrs.rhs_contracting = Sequence(depth, outer);
+    const Value product =
+        b.Op(Opcode::kDot, {lhs, b.Op(Opcode::kCopy, {packed})}, std::move(attrs), dot.shapes);
+    Sizes joined = b.SizesOf(product, Sequence(std::max(product.rank() - 2, 0)));
+    joined.push_back(RoundUp(length, width));
+    return b.Slice(b.Reshape(product, joined), dot.shape().rank() - 1, 0, length);
+  }
+
+  int64_t budget_ = kBudgetBytes;
+};
+
+}  // namespace
+
+absl::StatusOr<ComputationPtr> PackReusedOperands(const Computation& entry,
+                                                  const std::vector<bool>& shared_parameters,
+                                                  int64_t replicas) {
+  Uniformity uniformity(replicas);
+  const ValueMap<bool>& uniform = uniformity.Of(entry, shared_parameters);
+  std::vector<bool> reused;
+  for (const Instruction& op : entry.instructions())
+    reused.push_back(!op.shapes.empty() && uniform[{&op}]);
+  return Packer().Run(entry, reused);
+}
+
+}  // namespace tpusim
