@@ -1,7 +1,7 @@
 # embed_files(TARGET FUNCTION FILE...) compiles text files into a target, so that the binary needs
-# nothing beside it. It defines `EmbeddedFiles FUNCTION()`, which sim/formats/embedded.h declares.
+# nothing beside it. It defines `EmbeddedFiles FUNCTION()`, which sim/io/embedded.h declares.
 function(embed_files target function)
-  set(code "#include \"sim/formats/embedded.h\"\n\ntpusim::EmbeddedFiles tpusim::${function}() {\n  return {\n")
+  set(code "#include \"sim/io/embedded.h\"\n\ntpusim::EmbeddedFiles tpusim::${function}() {\n  return {\n")
   foreach(path IN LISTS ARGN)
     get_filename_component(name "${path}" NAME)
     file(READ "${path}" text)

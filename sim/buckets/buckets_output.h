@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/buckets/buckets.h"
-#include "sim/report/report.h"
+#include "sim/html/report.h"
 
 namespace tpusim {
 

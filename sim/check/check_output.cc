@@ -7,8 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
-#include "sim/formats/file.h"
 #include "sim/formats/json_writer.h"
+#include "sim/io/file.h"
 #include "sim/report/padding_report.h"
 
 namespace tpusim {

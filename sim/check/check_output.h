@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/check/check.h"
-#include "sim/report/report.h"
+#include "sim/html/report.h"
 
 namespace tpusim {
 

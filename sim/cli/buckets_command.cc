@@ -1,7 +1,7 @@
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/cli/options.h"
-#include "sim/report/report_file.h"
+#include "sim/html/report_file.h"
 
 namespace tpusim {
 

@@ -1,6 +1,6 @@
 #include "sim/check/check_output.h"
 #include "sim/cli/options.h"
-#include "sim/report/report_file.h"
+#include "sim/html/report_file.h"
 
 namespace tpusim {
 

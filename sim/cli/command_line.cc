@@ -5,7 +5,7 @@
 #include <new>
 
 #include "sim/cli/flags.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 namespace {

@@ -4,7 +4,7 @@
 #include "sim/estimate/estimate_output.h"
 #include "sim/estimate/tiling.h"
 #include "sim/formats/json_writer.h"
-#include "sim/report/report_file.h"
+#include "sim/html/report_file.h"
 
 namespace tpusim {
 namespace {

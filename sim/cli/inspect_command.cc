@@ -2,7 +2,7 @@
 #include "ops/base/text.h"
 #include "ops/import/hlo/printer.h"
 #include "sim/cli/options.h"
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 #include "sim/run/run_output.h"
 #include "sim/run/step_stream.h"
 #include "sim/trace/trace_reader.h"

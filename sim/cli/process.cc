@@ -11,7 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "sim/cli/command_line.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 namespace {

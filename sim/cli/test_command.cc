@@ -2,7 +2,7 @@
 #include "ops/base/text.h"
 #include "sim/cli/options.h"
 #include "sim/expect/test_output.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "sim/expect/expectations.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 namespace {

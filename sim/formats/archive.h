@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/tensor/tensor.h"
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 namespace tpusim {
 

@@ -17,7 +17,7 @@
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
 #include "ops/tensor/shape.h"
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 namespace tpusim {
 namespace {

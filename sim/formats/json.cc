@@ -10,7 +10,7 @@
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
 #include "ops/ir/module.h"
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 namespace tpusim {
 namespace {

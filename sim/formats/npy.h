@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ops/tensor/tensor.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 

@@ -6,8 +6,8 @@
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
 #include "ops/ir/module.h"
-#include "sim/formats/embedded.h"
 #include "sim/formats/json.h"
+#include "sim/io/embedded.h"
 
 namespace tpusim {
 namespace {

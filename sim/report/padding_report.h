@@ -4,7 +4,7 @@
 #include <set>
 
 #include "sim/buckets/buckets.h"
-#include "sim/report/report.h"
+#include "sim/html/report.h"
 #include "sim/run/step_spec.h"
 
 namespace tpusim {

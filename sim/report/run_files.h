@@ -1,8 +1,8 @@
 #pragma once
 
 #include "sim/estimate/scenario_estimate.h"
+#include "sim/html/report_file.h"
 #include "sim/report/padding_report.h"
-#include "sim/report/report_file.h"
 #include "sim/trace/trace_writer.h"
 
 namespace tpusim {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "sim/estimate/estimate.h"
-#include "sim/formats/atomic_file.h"
 #include "sim/formats/json_writer.h"
+#include "sim/io/atomic_file.h"
 #include "sim/run/step_spec.h"
 
 namespace tpusim {

@@ -7,7 +7,7 @@
 #include "ops/defs/op_table.h"
 #include "runtime/exec/pod.h"
 #include "runtime/passes/inliner.h"
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 namespace tpusim::fuzz {
 

@@ -6,7 +6,7 @@
 
 #include "gmock/gmock.h"
 #include "sim/cli/command_line.h"
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 #include "tests/support/status_matchers.h"
 
 namespace tpusim {

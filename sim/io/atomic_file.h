@@ -1,7 +1,7 @@
 // Writing files. Every error starts with the path.
 #pragma once
 
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 namespace tpusim {
 

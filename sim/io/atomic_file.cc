@@ -1,4 +1,4 @@
-#include "sim/formats/atomic_file.h"
+#include "sim/io/atomic_file.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "sim/formats/atomic_file.h"
-#include "sim/report/report.h"
+#include "sim/html/report.h"
+#include "sim/io/atomic_file.h"
 
 namespace tpusim {
 

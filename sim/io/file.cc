@@ -1,4 +1,4 @@
-#include "sim/formats/file.h"
+#include "sim/io/file.h"
 
 #include <iconv.h>
 #include <sys/mman.h>

@@ -1,9 +1,9 @@
-#include "sim/report/report.h"
+#include "sim/html/report.h"
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "sim/formats/embedded.h"
 #include "sim/formats/json_writer.h"
+#include "sim/io/embedded.h"
 
 namespace tpusim {
 namespace {

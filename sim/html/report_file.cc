@@ -1,4 +1,4 @@
-#include "sim/report/report_file.h"
+#include "sim/html/report_file.h"
 
 namespace tpusim {
 
