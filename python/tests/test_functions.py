@@ -4,7 +4,6 @@ import inspect
 import json
 import runpy
 import subprocess
-import sys
 from pathlib import Path
 
 import flax.linen as nn
@@ -146,7 +145,7 @@ def test_a_leak_is_named_by_line_and_by_path_and_can_be_replayed(tmp_path):
     assert finding.input == "batch['tokens']"
     with pytest.raises(AssertionError, match=r"state\['"):
         result.assert_clean()
-    command = [Path(sys.executable).with_name("tpusim"), "check", result.save(tmp_path), "--json"]
+    command = ["tpusim", "check", result.save(tmp_path), "--json"]
     replay = subprocess.run(command, capture_output=True, check=False)
     assert (replay.returncode, json.loads(replay.stdout)) == (1, result.json)
 

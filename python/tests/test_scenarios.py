@@ -99,7 +99,7 @@ def test_a_saved_job_finds_its_hardware_file(tmp_path, monkeypatch):
 def test_the_command_replays_a_saved_dict(tmp_path):
     scenario = echo(per_replica=[np.ones(2, "i2"), np.ones(0, "i2")], pad_value=np.int16(3))
     saved = tpusim.run(scenario, tpu="v4-8").save(tmp_path)
-    command = Path(sys.executable).with_name("tpusim")
+    command = "tpusim"
     printed = json.loads(subprocess.check_output([command, "run", saved, "--json"]))
     assert printed["tpu"] == "v4-8"
     assert printed["steps"][0]["outputs"]["x"][0] == {"dtype": "s16", "shape": [2], "data": [1, 1]}

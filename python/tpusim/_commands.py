@@ -24,7 +24,7 @@ def _job(
     **options: Any,
 ) -> Job:
     if callable(program):
-        from ._function import function_job  # It imports JAX.
+        from .jax._function import function_job  # It imports JAX.
 
         return function_job(program, arguments, settings, for_check=for_check, **options)
     for name, value in {"arguments": arguments, **options}.items():
@@ -100,7 +100,7 @@ def estimate(
     over a `jax.sharding.AbstractMesh`.
     """
     if callable(program):
-        from ._function import estimate_job  # It imports JAX.
+        from .jax._function import estimate_job  # It imports JAX.
 
         job = estimate_job(program, arguments, settings, carry, axis_name)
     else:

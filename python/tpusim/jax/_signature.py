@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._inputs import Data, Dim, Key, Marker, Mask, PerReplica, PerStep, Ragged, SizeOf, Split
-from ._job import Job
-from ._native import Error
+from .._inputs import Data, Dim, Key, Marker, Mask, PerReplica, PerStep, Ragged, SizeOf, Split
+from .._job import Job
+from .._native import Error
 
 
 @dataclass

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 
-from . import _native
-from ._inputs import Carry, Dim, Shapes
-from ._job import Job, Settings
+from .. import _native
+from .._inputs import Carry, Shapes
+from .._job import Job, Settings
+from ._cuts import outputs
 from ._lowering import hlo_text, lower_device, unbound_axis
-from ._pooling import Scope, scopes
-from ._signature import Signature, has_markers, is_per_row, leaf_names, structure
+from ._signature import Signature, has_markers, leaf_names, structure
 from ._traces import Bounds, Traces
 
 _UNUSED_AXIS = "tpusim_replicas"
@@ -114,7 +114,7 @@ class _JobBuilder:
         self.job.scenario = self._scenario | {
             "replicas": self._traces.mesh.size,
             "program": {"hlo": list(self.job.texts)},
-            "outputs": list(self._outputs(names, base, collect, shapes or {})),
+            "outputs": outputs(self._traces, base, names, _modes(collect, results), shapes or {}),
             "carry": dict(self._carried()),
         }
 
@@ -125,7 +125,7 @@ class _JobBuilder:
         if not stated and not axis_name:
             self.job.scenario["replicas"] = 1
         scenario = self.job.read()
-        mesh = AbstractMesh((scenario.replicas,), (axis_name or _UNUSED_AXIS,))
+        mesh = AbstractMesh((scenario.replicas,), (axis_name or _UNUSED_AXIS,), (AxisType.Auto,))
         self._traces = Traces(self._function, self._signature, mesh)
         needed = [
             self._signature.bounds_in(shapes)
@@ -192,46 +192,3 @@ class _JobBuilder:
             if structure(value) != structure(self._parts[result]):
                 raise _native.Error(f"carry: result {result} is not a pytree like {name}")
             yield from zip(leaf_names(name, value), result_names[result], strict=True)
-
-    def _outputs(
-        self, names: list[str], base: Bounds, collect: Any, shapes: Shapes
-    ) -> Iterator[dict[str, Any]]:
-        if unknown := sorted(shapes.keys() - set(names)):
-            raise _native.Error(f"shapes: no result is called {unknown[0]!r}; see {names[:8]}")
-        modes = _modes(collect, self._traces.at(base).out_info)
-        for name, mode, dims in zip(names, modes, self._ragged_axes(base, modes), strict=True):
-            yield self._output(name, shapes.get(name, dims) or (), mode)
-
-    def _ragged_axes(self, base: Bounds, modes: list[str | None]) -> Iterator[list[Dim | None]]:
-        """An axis of a result has a dimension if it follows that one's bound in two traces."""
-        probe = self._traces.probe(base)
-        varied = {(base[dim], probe[dim]): dim for dim in base if base[dim] != probe[dim]}
-        rows = self._signature.rows
-        fixed_rows = base.get(rows) if base.get(rows) == probe.get(rows) else None
-        gathers = any("all-gather(" in text for text in self.job.texts.values())
-        results = [jax.tree.leaves(self._traces.at(bounds).out_info) for bounds in (base, probe)]
-        for mode, scope, first, second in zip(modes, self._scopes(probe), *results, strict=True):
-            dims = [varied.get(sizes) for sizes in zip(first.shape, second.shape, strict=False)]
-            if dims and dims[0] is None and mode == "concat" and first.shape[0] == fixed_rows:
-                dims[0] = rows
-            is_gathered = gathers and first.shape[:1] == (self._traces.mesh.size,) and not dims[0]
-            if not dims or is_gathered or scope is Scope.POOLED:
-                yield []  # Other replicas' rows have their own sizes.
-            elif dims[0] is rows or is_per_row(dims[0]):
-                yield dims
-            else:
-                yield [None if is_per_row(dim) else dim for dim in dims]
-
-    def _scopes(self, bounds: Bounds) -> list[Scope]:
-        leaves = self._signature.leaves
-        arguments = [Scope.SHARED if "value" in leaf.source else Scope.OWN for leaf in leaves]
-        return scopes(self._traces.at(bounds).jaxpr, arguments, set(bounds.values()))
-
-    def _output(self, name: str, dims: Sequence[Dim | None], mode: str | None) -> dict[str, Any]:
-        dim_names = self._signature.dim_names
-        if any(dim is not None and dim not in dim_names for dim in dims):
-            raise _native.Error(f"shapes: each axis of {name!r} takes None or an argument's Dim")
-        output: dict[str, Any] = {"name": name}
-        if any(dims):
-            output["shape"] = [dim_names[dim] if dim else None for dim in dims]
-        return output | ({"collect": mode} if mode else {})

@@ -5,25 +5,21 @@ from typing import Any, TypeAlias
 
 from jax.sharding import AbstractMesh
 
-from ._inputs import Dim
+from .._inputs import Dim
 from ._lowering import trace_replica
 from ._signature import Signature
 
 Bounds: TypeAlias = dict[Dim, int]
 
 
-def _grow(dim: Dim, size: int) -> int:
+def grow(dim: Dim, size: int) -> int:
     """The next size that the dimension's policy might give."""
     if isinstance(dim.pad_to, Mapping) and isinstance(step := dim.pad_to.get("multiple_of"), int):
         return size + step
     return size + 1 if dim.pad_to in (None, "max") else 2 * size
 
 
-def _shrink(dim: Dim, size: int) -> int:
-    return max(size // 2, 1)
-
-
-def _moved_apart(bounds: Bounds, move: Callable[[Dim, int], int]) -> Bounds:
+def moved_apart(bounds: Bounds, move: Callable[[Dim, int], int]) -> Bounds:
     """Moves no two bounds by the same amount or factor, so that an axis shows whose it is."""
     moved: Bounds = {}
     amounts: set[int] = set()
@@ -46,27 +42,21 @@ class Traces:
     ) -> None:
         self.mesh = mesh
         self._function = function
-        self._signature = signature
+        self.signature = signature
         self._traced: dict[tuple[int, ...], Any] = {}
 
     def at(self, bounds: Bounds) -> Any:
-        key = tuple(bounds[dim] for dim in self._signature.dims)
+        key = tuple(bounds[dim] for dim in self.signature.dims)
         if key not in self._traced:
-            self._traced[key] = trace_replica(self._function, self._signature, bounds, self.mesh)
+            self._traced[key] = trace_replica(self._function, self.signature, bounds, self.mesh)
         return self._traced[key]
 
     def enlarged(self, bounds: Bounds, dims: list[Dim]) -> tuple[Bounds, dict[Dim, Exception]]:
         """With `dims` up to twice as large, and why the function refuses that for some."""
-        sizes = _moved_apart({dim: bounds[dim] for dim in dims}, _grow)
-        return self._accepted(bounds, {d: min(size, 2 * bounds[d]) for d, size in sizes.items()})
+        sizes = moved_apart({dim: bounds[dim] for dim in dims}, grow)
+        return self.accepted(bounds, {d: min(size, 2 * bounds[d]) for d, size in sizes.items()})
 
-    def probe(self, bounds: Bounds) -> Bounds:
-        """Other bounds, at which the axes of the results show the dimension that they follow."""
-        larger, refused = self._accepted(bounds, _moved_apart(bounds, _grow))
-        smaller = _moved_apart({dim: bounds[dim] for dim in refused}, _shrink)
-        return self._accepted(larger, smaller)[0]
-
-    def _accepted(self, bounds: Bounds, changes: Bounds) -> tuple[Bounds, dict[Dim, Exception]]:
+    def accepted(self, bounds: Bounds, changes: Bounds) -> tuple[Bounds, dict[Dim, Exception]]:
         """Makes as many of the changes as the function accepts: it may have fixed sizes."""
         if self._refusal(bounds | changes) is None:
             return bounds | changes, {}

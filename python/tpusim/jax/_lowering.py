@@ -1,20 +1,19 @@
 """From JAX functions to HLO text, with no more devices than the one that JAX has."""
 
+import functools
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
-from jax.extend import backend, source_info_util
+from jax.extend import source_info_util
+from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, PartitionSpec
-from jaxlib import xla_client
 
-from ._inputs import Dim
-from ._native import Error
+from .._inputs import Dim
+from ._partitioner import device_program, manual_program
 from ._signature import Signature, is_typed_key
 
 _LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku")
@@ -35,16 +34,16 @@ def _trace(jitted: Any, arguments: Sequence[Any]) -> Any:
     return jitted.trace(*arguments)
 
 
-def _lower(traced: Any) -> Any:
+def _lower(traced: Any) -> bytes:
     """As a TPU would get it: for the CPU, linear algebra becomes calls into LAPACK."""
+    lower = functools.partial(
+        traced.lower, _private_parameters=mlir.LoweringParameters(hoist_constants_as_args=False)
+    )
     try:
-        return traced.lower(lowering_platforms=("tpu",))
+        lowered = lower(lowering_platforms=("tpu",))
     except ValueError:  # A callback, such as jax.debug.print, needs a backend that is here.
-        return traced.lower(lowering_platforms=("cpu",))
-
-
-def _text(lowered: Any) -> str:
-    return str(lowered.as_text(dialect="hlo", debug_info=True))
+        lowered = lower(lowering_platforms=("cpu",))
+    return bytes(mlir.module_to_bytecode(lowered.compiler_ir()))
 
 
 def unbound_axis(error: NameError) -> str | None:
@@ -54,7 +53,7 @@ def unbound_axis(error: NameError) -> str | None:
 
 
 def hlo_text(traced: Any) -> str:
-    return _text(_lower(traced))
+    return manual_program(_lower(traced))
 
 
 def trace_replica(
@@ -80,25 +79,4 @@ def trace_replica(
 def lower_device(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
     """One device's part of a jitted function, with its own shardings and donations."""
     traced = _trace(function if hasattr(function, "trace") else jax.jit(function), arguments)
-    lowered = _lower(traced)
-    devices = lowered.compiler_ir().operation.attributes["mhlo.num_partitions"].value
-    return _text(lowered) if devices == 1 else _partitioned(traced, devices)
-
-
-def _partitioned(traced: Any, devices: int) -> str:
-    """The CPU's finished program has lost bf16 and remat, which the partitioner's dump keeps."""
-    lowered = traced.lower(lowering_platforms=("cpu",))
-    with tempfile.TemporaryDirectory() as folder:
-        flags: dict[str, Any] = {
-            "xla_dump_to": folder,
-            "xla_dump_hlo_pass_re": "spmd-partitioning",
-            "xla_backend_optimization_level": 0,
-        }
-        options = backend.get_compile_options(1, devices, env_options_overrides=flags)
-        client: Any = xla_client.make_cpu_client(num_devices=devices)
-        targets = xla_client.DeviceList(tuple(client.devices()))
-        client.compile_and_load(lowered.as_text(debug_info=True), targets, options)
-        dumps = sorted(Path(folder).glob("*after_spmd-partitioning*.txt"))
-        if not dumps:
-            raise Error("XLA wrote no dump of the partitioned program")
-        return dumps[-1].read_text(encoding="utf-8")
+    return device_program(_lower(traced)).text

@@ -1,0 +1,183 @@
+"""The one road from StableHLO to a device's program.
+
+jaxlib's CPU compiler starts with the partitioner that a TPU's has. Its later passes would lose
+what a TPU keeps (bf16, remat, scatter, ragged ops), so they are switched off, and a hook takes the
+module and ends the compilation before any code is generated.
+"""
+
+import functools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jax.extend import backend
+from jax.extend.mlir import ir
+from jax.interpreters import mlir
+from jaxlib import _hlo, _jax, _xla, xla_client
+
+from .._native import Error
+
+# The passes and pipelines that only serve the CPU. The passes to keep cannot be listed instead,
+# because the hook's own pass has a serial number in its name.
+_CPU_PASSES = (
+    "async-collective",
+    "pre-spmd-partitioner",
+    "strip-memory-placement-annotations",
+    "SubbytePacker pipeline",
+    "HLO passes through layout assignment",
+    "hlo normalization",
+    "dot-library-passes",
+    "after layout assignment",
+    "reshape-decomposer",
+    "fusion",
+    "fusion-wrapper",
+    "cpu-all-reduce-combiner",
+    "simplification after layout assignment",
+    "cpu-parallel-task-assigner",
+    "copy-insertion",
+    "small-while-loop-hoisting",
+)
+_PRE_SCHEDULER = 0
+_MARK = "__tpusim"  # Ends the module's name. The hook also sees what other threads compile.
+_hook_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class DeviceProgram:
+    """What each device runs, on its own shards."""
+
+    name: str
+    text: str
+    """HLO with source lines. Its header states the replicas and partitions."""
+    proto: bytes
+    """The HloModuleProto."""
+    replicas: int
+    partitions: int
+    parameter_shardings: list[Any] | None
+    """An OpSharding for each parameter, or None on one partition."""
+    result_sharding: Any
+    """An OpSharding, a tuple one for several results, or None on one partition."""
+
+
+def device_program(module: str | bytes, options: bytes | None = None) -> DeviceProgram:
+    """Partitions StableHLO or VHLO, given as text or bytecode.
+
+    `options` is a serialized CompileOptionsProto. Without it the module states how many devices
+    there are, and XLA chooses the shardings that it leaves open, as under `jax.jit`.
+    """
+    with mlir.make_ir_context(), ir.Location.unknown():
+        parsed = _parse(module)
+        attributes = parsed.operation.attributes
+        name = str(attributes["sym_name"].value) if "sym_name" in attributes else "main"
+        attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
+        _adapt_to_cpu(parsed)
+        settings = _compile_options(parsed, options)
+        proto = _run_partitioner(parsed, settings)
+    hlo = _hlo.HloModule.from_serialized_hlo_module_proto(proto)
+    replicas, partitions = settings.num_replicas, settings.num_partitions
+    header, _, body = _text(hlo).partition("\n")
+    header = (
+        f"{header.replace(_MARK, '', 1)}, replica_count={replicas}, num_partitions={partitions}"
+    )
+    shardings = hlo.spmd_parameters_shardings, hlo.spmd_output_sharding
+    return DeviceProgram(name, f"{header}\n{body}", proto, replicas, partitions, *shardings)
+
+
+def manual_program(module: bytes) -> str:
+    """The HLO of one `shard_map`. Its body is a device's program already, for any device count."""
+    return _text(_jax.mlir.mlir_module_to_xla_computation(module).as_hlo_module())
+
+
+def _text(hlo: Any) -> str:
+    style = _hlo.HloPrintOptions.short_parsable()
+    style.print_metadata = True
+    return str(hlo.to_string(style))
+
+
+def _parse(module: str | bytes) -> Any:
+    try:
+        if isinstance(module, bytes) and b"StableHLO_v" in module[:32]:
+            return _jax.mlir.deserialize_portable_artifact(module, ir.Context.current)
+        return ir.Module.parse(module)
+    except (ir.MLIRError, _jax.JaxRuntimeError) as error:
+        raise Error(f"jaxlib cannot read this StableHLO: {error}") from error
+
+
+def _adapt_to_cpu(module: Any) -> None:
+    """Respells what only a TPU's compiler knows."""
+
+    def visit(op: Any) -> Any:
+        attributes = op.attributes
+        if op.name == "func.func":
+            for key in {"arg_attrs", "res_attrs"} & {*attributes}:
+                attributes[key] = ir.ArrayAttr.get([_without_layout(a) for a in attributes[key]])
+        elif (
+            op.name == "stablehlo.custom_call"
+            and attributes["call_target_name"].value == "annotate_device_placement"
+        ):
+            place = attributes["mhlo.frontend_attributes"]["_xla_buffer_placement"].value
+            target = "MoveToHost" if place.endswith("host") else "MoveToDevice"
+            attributes["call_target_name"] = ir.StringAttr.get(target)
+            attributes["has_side_effect"] = ir.BoolAttr.get(False)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+
+
+def _without_layout(attributes: Any) -> Any:
+    """Nothing here assigns a layout that was left to the compiler."""
+    kept = [a for a in attributes if (a.name, str(a.attr)) != ("mhlo.layout_mode", '"auto"')]
+    return ir.DictAttr.get({a.name: a.attr for a in kept})
+
+
+def _compile_options(module: Any, serialized: bytes | None) -> Any:
+    if serialized is None:
+        attributes = module.operation.attributes
+        counts = [
+            attributes[key].value if key in attributes else 1
+            for key in ("mhlo.num_replicas", "mhlo.num_partitions")
+        ]
+        options = backend.get_compile_options(*counts)
+        build = options.executable_build_options
+        build.allow_spmd_sharding_propagation_to_parameters = [True]
+        build.allow_spmd_sharding_propagation_to_output = [True]
+    else:
+        options = xla_client.CompileOptions.ParseFromString(serialized)
+    ids = np.arange(options.num_replicas * options.num_partitions)
+    options.device_assignment = _jax.DeviceAssignment.create(ids.reshape(options.num_replicas, -1))
+    options.env_option_overrides = []  # The CPU refuses xla_tpu_* options.
+    options.parameter_is_tupled_arguments = False
+    options.executable_build_options.debug_options.xla_disable_hlo_passes = ",".join(_CPU_PASSES)
+    return options
+
+
+@functools.lru_cache(maxsize=4)
+def _cpu_client(devices: int) -> Any:
+    """A client of our own, so that JAX needs no more than its one device."""
+    return xla_client.make_cpu_client(num_devices=devices)
+
+
+class _Taken(Exception):
+    """Ends the compilation."""
+
+
+def _run_partitioner(module: Any, options: Any) -> bytes:
+    taken: list[bytes] = []
+
+    def take(proto: bytes) -> None:
+        if _MARK.encode() in proto:
+            taken.append(proto)
+            raise _Taken
+
+    client = _cpu_client(options.num_replicas * options.num_partitions)
+    with _hook_lock:
+        _xla.register_xla_transform(_MARK, _PRE_SCHEDULER, take)
+        try:
+            client.compile_and_load(module, xla_client.DeviceList(tuple(client.devices())), options)
+        except _jax.JaxRuntimeError as error:
+            if not taken:
+                raise Error(f"XLA cannot partition the program: {error}") from error
+        finally:
+            _xla.clear_xla_transform(_MARK, _PRE_SCHEDULER)
+    return taken[0]
