@@ -1,5 +1,8 @@
 #include "sim/formats/graph_node.h"
 
+#include <set>
+
+#include "absl/strings/str_split.h"
 #include "ops/base/text.h"
 
 namespace tpusim {
@@ -9,6 +12,17 @@ using NamedAttributes = std::map<std::string, AttributeValue>;
 using Names = std::vector<std::string>;
 
 constexpr int kAllOthers = -1;
+
+// Attributes that change no value: those that repeat the inputs' types, number or shape, hints for
+// gradients and devices, and those that only make TensorFlow refuse or allow more.
+bool IsHarmless(const std::string& attribute) {
+  static const std::set<std::string> harmless = absl::StrSplit(
+      "T Ta Tb TI Taxis Tidx Tindices Tk Tmultiples Tpaddings Tparams Tperm Tshape Tdim SrcT Index "
+      "index_type dtype N split_count shape grad_a grad_b grad_x grad_y message use_cudnn_on_gpu "
+      "sorted validate_indices incompatible_shape_error",
+      ' ');
+  return attribute.starts_with('_') || harmless.contains(attribute);
+}
 
 class Translator;
 
@@ -32,6 +46,7 @@ class Translator {
     ASSIGN_OR_RETURN(const Rule* rule, FindRule());
     ASSIGN_OR_RETURN(NamedOp op, Apply(*rule));
     RETURN_IF_ERROR((this->*(rule->finish ? rule->finish : &Translator::Finish))(std::move(op)));
+    RETURN_IF_ERROR(CheckAllAttributesRead());
     return std::move(result_);
   }
 
@@ -48,6 +63,18 @@ class Translator {
                             needs_freezing
                                 ? "freeze the graph with convert_variables_to_constants_v2"
                                 : "export the function as HLO instead");
+  }
+
+  absl::Status CheckAllAttributesRead() const {
+    const std::optional<Json> attributes = node_.json.Find("attr");
+    if (!attributes) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const auto members, attributes->Members());
+    for (const auto& [name, value] : members) {
+      if (read_.contains(name) || IsHarmless(name)) continue;
+      return value.Error("this attribute of ", node_.op,
+                         " is not supported; export the function as HLO instead");
+    }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<NamedOp> Apply(const Rule& rule) {
@@ -79,14 +106,19 @@ class Translator {
 
   // Nothing if the node leaves the attribute to its default.
   absl::StatusOr<std::optional<AttributeValue>> ReadAttribute(const std::string& name,
-                                                              AttributeKind kind) const {
+                                                              AttributeKind kind) {
     using enum AttributeKind;
     const char* field = kind == kBool     ? "b"
                         : kind == kInt    ? "i"
                         : kind == kString ? "s"
                         : kind == kType   ? "type"
                                           : "list";
-    const std::optional<Json> json = node_.Attribute(name, field);
+    const std::optional<Json> attributes = node_.json.Find("attr");
+    const std::optional<Json> stated = attributes ? attributes->Find(name) : std::nullopt;
+    if (!stated) return std::nullopt;
+    read_.insert(name);
+    RETURN_IF_ERROR(stated->CheckKeys({field}));
+    const std::optional<Json> json = stated->Find(field);
     if (!json) return std::nullopt;
     AttributeValue value;
     if (kind == kBool) {
@@ -98,6 +130,7 @@ class Translator {
     } else if (kind == kType) {
       ASSIGN_OR_RETURN(value, proto::ReadType(*json));
     } else {
+      RETURN_IF_ERROR(json->CheckKeys({"i"}));
       ASSIGN_OR_RETURN(const std::vector<Json> items, proto::Repeated(*json, "i"));
       if (items.empty()) return std::nullopt;
       Ints& list = value.emplace<Ints>();
@@ -109,7 +142,7 @@ class Translator {
   }
 
   template <class T>
-  absl::StatusOr<T> Attribute(const std::string& name, T otherwise) const {
+  absl::StatusOr<T> Attribute(const std::string& name, T otherwise) {
     const auto kind = static_cast<AttributeKind>(AttributeValue(otherwise).index());
     ASSIGN_OR_RETURN(const std::optional<AttributeValue> value, ReadAttribute(name, kind));
     return value ? std::get<T>(*value) : otherwise;
@@ -155,13 +188,13 @@ class Translator {
   }
 
   // Emits an op on the way to the node's result, and returns its name.
-  std::string Step(NamedOp op) {
+  std::string Emit(NamedOp op) {
     op.name = absl::StrCat(node_.name, "#", result_.ops.size() + 1);
     return result_.ops.emplace_back(std::move(op)).name;
   }
 
-  std::string Step(std::string op, const Names& inputs, NamedAttributes attributes = {}) {
-    return Step({"", std::move(op), {inputs.begin(), inputs.end()}, std::move(attributes)});
+  std::string Emit(std::string op, const Names& inputs, NamedAttributes attributes = {}) {
+    return Emit({"", std::move(op), {inputs.begin(), inputs.end()}, std::move(attributes)});
   }
 
   absl::Status Finish(NamedOp op) {
@@ -178,13 +211,29 @@ class Translator {
   // on memory.
   absl::Status FinishConst(NamedOp op) {
     ASSIGN_OR_RETURN(const proto::TensorValue value, ValueOf(node_));
+    read_.insert("value");
     const int64_t missing = value.shape.elements() - value.stated.elements();
     op.attributes["value"] = missing == 0 ? value.stated.Alias(value.shape) : value.stated;
     if (missing == 0) return Finish(std::move(op));
-    const std::string flat = Step("Pad", {Step(std::move(op))},
+    const std::string flat = Emit("Pad", {Emit(std::move(op))},
                                   {{"paddings", std::vector<Ints>{{0, missing}}},
                                    {"constant_value", value.at(value.stated.elements())}});
     return FinishWith("Reshape", {flat}, {{"shape", Join({value.shape.dims})}});
+  }
+
+  absl::Status FinishCast(NamedOp op) {
+    ASSIGN_OR_RETURN(const bool truncates, Attribute("Truncate", false));
+    if (truncates) return node_.json.Error("Truncate is not supported: a Cast rounds to nearest");
+    return Finish(std::move(op));
+  }
+
+  // TensorFlow converts the operands to the result's type, and multiplies in that.
+  absl::Status FinishBatchMatMul(NamedOp op) {
+    ASSIGN_OR_RETURN(const auto type, ReadAttribute("Tout", AttributeKind::kType));
+    for (size_t i = 0; type && i < op.inputs.size(); ++i) {
+      op.inputs[i] = Emit("Cast", {node_.inputs[i]}, {{"dtype", *type}});
+    }
+    return Finish(std::move(op));
   }
 
   absl::Status FinishIdentityN(NamedOp op) {
@@ -198,7 +247,7 @@ class Translator {
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the table fixes the signature.
   absl::Status FinishAddN(NamedOp) {
     std::string sum = node_.inputs[0];
-    for (size_t i = 1; i < node_.inputs.size(); ++i) sum = Step("Add", {sum, node_.inputs[i]});
+    for (size_t i = 1; i < node_.inputs.size(); ++i) sum = Emit("Add", {sum, node_.inputs[i]});
     return FinishWith("Identity", {sum});
   }
 
@@ -212,14 +261,14 @@ class Translator {
   // Runs an op that lines its inputs up at the first dimension. With the dimensions reversed, that
   // is NumPy's broadcasting.
   absl::Status FinishReversed(const std::string& op, Names inputs) {
-    for (std::string& input : inputs) input = Step("Transpose", {input});
-    return FinishWith("Transpose", {Step(op, inputs)});
+    for (std::string& input : inputs) input = Emit("Transpose", {input});
+    return FinishWith("Transpose", {Emit(op, inputs)});
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the table fixes the signature.
   absl::Status FinishSelectV1(NamedOp op) { return FinishReversed(op.op, node_.inputs); }
 
-  absl::StatusOr<bool> ChannelsFirst() const {
+  absl::StatusOr<bool> ChannelsFirst() {
     ASSIGN_OR_RETURN(const auto format, Attribute<std::string>("data_format", "NHWC"));
     if (format == "NHWC" || format == "NCHW") return format == "NCHW";
     return node_.json.Error("data_format must be NHWC or NCHW, not ", Quoted(format));
@@ -228,7 +277,7 @@ class Translator {
   absl::Status FinishBiasAdd(NamedOp op) {
     ASSIGN_OR_RETURN(const bool channels_first, ChannelsFirst());
     if (!channels_first) return Finish(std::move(op));
-    return FinishReversed(op.op, {node_.inputs[0], Step("ExpandDims", {node_.inputs[1]})});
+    return FinishReversed(op.op, {node_.inputs[0], Emit("ExpandDims", {node_.inputs[1]})});
   }
 
   // A graph lists strides and the like for all four dimensions, in the data's order.
@@ -246,25 +295,30 @@ class Translator {
     }
     std::string image = node_.inputs[0];
     ASSIGN_OR_RETURN(const Ints pads, Attribute<Ints>("explicit_paddings", {}));
-    if (op.op == "Conv2D" && pads.size() == 8) {
+    if (!pads.empty()) {
+      ASSIGN_OR_RETURN(const auto padding, Attribute<std::string>("padding", ""));
+      if (op.op != "Conv2D" || padding != "EXPLICIT" || pads.size() != 8) {
+        return node_.json.Error(
+            "explicit_paddings needs eight entries, and a Conv2D whose padding is EXPLICIT");
+      }
       std::vector<Ints> pairs;
       for (size_t i = 0; i < pads.size(); i += 2) pairs.push_back({pads[i], pads[i + 1]});
-      image = Step("Pad", {image}, {{"paddings", pairs}});
+      image = Emit("Pad", {image}, {{"paddings", pairs}});
       op.attributes["padding"] = std::string("VALID");
     }
-    op.inputs[0] = channels_first ? Step("Transpose", {image}, {{"perm", to_nhwc}}) : image;
+    op.inputs[0] = channels_first ? Emit("Transpose", {image}, {{"perm", to_nhwc}}) : image;
     if (!channels_first) return Finish(std::move(op));
-    return FinishWith("Transpose", {Step(std::move(op))}, {{"perm", InversePermutation(to_nhwc)}});
+    return FinishWith("Transpose", {Emit(std::move(op))}, {{"perm", InversePermutation(to_nhwc)}});
   }
 
   absl::Status FinishArgMax(NamedOp op) {
     ASSIGN_OR_RETURN(const DType type, Attribute("output_type", DType::kS64));
-    return FinishWith("Cast", {Step(std::move(op))}, {{"dtype", type}});
+    return FinishWith("Cast", {Emit(std::move(op))}, {{"dtype", type}});
   }
 
   absl::Status FinishOneHot(NamedOp op) {
     result_.uses = node_.inputs;
-    const std::string hot = Step("Cast", {Step(std::move(op))}, {{"dtype", DType::kPred}});
+    const std::string hot = Emit("Cast", {Emit(std::move(op))}, {{"dtype", DType::kPred}});
     return FinishWith("Select", {hot, node_.inputs[2], node_.inputs[3]});
   }
 
@@ -277,7 +331,7 @@ class Translator {
   absl::Status FinishTopK(NamedOp op) {
     ASSIGN_OR_RETURN(const DType type, Attribute("index_type", DType::kS32));
     if (type == DType::kS32) return Finish(std::move(op));
-    const std::string top = Step(std::move(op));
+    const std::string top = Emit(std::move(op));
     result_.ops.push_back({node_.name + ":1", "Cast", {top + ":1"}, {{"dtype", type}}});
     return FinishWith("Identity", {top});
   }
@@ -285,22 +339,24 @@ class Translator {
   absl::Status FinishFill(NamedOp op) {
     ASSIGN_OR_RETURN(op.attributes["multiples"], ConstantInput(0, AttributeKind::kInts));
     const Ints ones(std::get<Ints>(op.attributes["multiples"]).size(), 1);
-    op.inputs = {Step("Reshape", {node_.inputs[1]}, {{"shape", ones}})};
+    op.inputs = {Emit("Reshape", {node_.inputs[1]}, {{"shape", ones}})};
     return Finish(std::move(op));
   }
 
   // tf.shape(x)[axis] is a real size.
   absl::Status FinishStridedSlice(NamedOp op) {
     ASSIGN_OR_RETURN(const GraphNode* shape, At(node_.json.path(), graph_.Find(node_.inputs[0])));
-    if (shape->op != "Shape") return Finish(std::move(op));
+    if (shape->op != "Shape" || shape->fed) return Finish(std::move(op));
     ASSIGN_OR_RETURN(const int64_t shrink, Attribute<int64_t>("shrink_axis_mask", 0));
-    if (shape->inputs.size() != 1 || shrink != 1) {
+    ASSIGN_OR_RETURN(const int64_t ellipsis, Attribute<int64_t>("ellipsis_mask", 0));
+    ASSIGN_OR_RETURN(const int64_t new_axis, Attribute<int64_t>("new_axis_mask", 0));
+    if (shape->inputs.size() != 1 || shrink != 1 || ellipsis != 0 || new_axis != 0) {
       return node_.json.Error("of tf.shape(x), only one entry at a time can be taken");
     }
     ASSIGN_OR_RETURN(const AttributeValue axis, ConstantInput(1, AttributeKind::kInt));
     ASSIGN_OR_RETURN(const DType type, Attribute("T", DType::kS32));
     result_.uses = shape->inputs;
-    return FinishWith("Cast", {Step("DimSize", shape->inputs, {{"axis", axis}})},
+    return FinishWith("Cast", {Emit("DimSize", shape->inputs, {{"axis", axis}})},
                       {{"dtype", type}});
   }
 
@@ -312,6 +368,7 @@ class Translator {
 
   const Graph& graph_;
   const GraphNode& node_;
+  std::set<std::string> read_;  // The attributes that have had their effect.
   NodeTranslation result_;
 };
 
@@ -325,13 +382,12 @@ std::map<std::string, Rule> Translator::Rules() {
   const auto pool = same({"ksize", "strides", "padding"});
   std::map<std::string, Rule> rules{
       {"Const", {"Const", 0, {}, {}, &T::FinishConst}},
-      {"Cast", {"Cast", 1, {}, {{"DstT", "dtype"}}}},
+      {"Cast", {"Cast", 1, {}, {{"DstT", "dtype"}}, &T::FinishCast}},
       {"IdentityN", {"Identity", kAllOthers, {}, {}, &T::FinishIdentityN}},
       {"AddV2", {"Add", 2}},
       {"AddN", {"Add", kAllOthers, {}, {}, &T::FinishAddN}},
       {"BiasAdd", {"Add", 2, {}, {}, &T::FinishBiasAdd}},
       {"RealDiv", {"Div", 2}},
-      {"TruncateDiv", {"Div", 2}},
       {"Select", {"Select", 3, {}, {}, &T::FinishSelectV1}},
       {"SelectV2", {"Select", 3}},
       {"Pad", {"Pad", 1, {"paddings"}}},
@@ -388,8 +444,8 @@ std::map<std::string, Rule> Translator::Rules() {
     rules[op] = {op, 1};
   }
   for (const char* op :
-       {"Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "Pow", "Equal", "NotEqual", "Less",
-        "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"}) {
+       {"Add", "Sub", "Mul", "Div", "TruncateDiv", "Maximum", "Minimum", "Pow", "Equal", "NotEqual",
+        "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"}) {
     rules[op] = {op, 2};
   }
   for (const char* op : {"Sum", "Mean", "Max", "Min", "Prod"})
@@ -397,7 +453,11 @@ std::map<std::string, Rule> Translator::Rules() {
   rules["Any"] = rules["Max"];
   rules["All"] = rules["Min"];
   for (const char* op : {"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"}) {
-    rules[op] = {"MatMul", 2, {}, {{"adj_x", "transpose_a"}, {"adj_y", "transpose_b"}}};
+    rules[op] = {"MatMul",
+                 2,
+                 {},
+                 {{"adj_x", "transpose_a"}, {"adj_y", "transpose_b"}},
+                 &T::FinishBatchMatMul};
   }
   return rules;
 }

@@ -110,6 +110,24 @@ TEST(GraphDef, OpsThatDifferFromTheirNamedOps) {
       "f32[1,2,1,1] {{{{2}}, {{4}}}}");
 }
 
+TEST(GraphDef, AttributesTakeEffectOrAreRefused) {
+  EXPECT_EQ(Y({Node("y", "TruncateDiv", R"("x", "two")"),
+               Const("two", "DT_FLOAT", {}, R"("floatVal": [2])")},
+              "f32[2] {7, -7}"),
+            "f32[2] {3, -3}");
+  EXPECT_EQ(Y({Node("y", "BatchMatMulV3", R"("a", "a")", R"("Tout": {"type": "DT_INT32"})"),
+               Const("a", "DT_INT8", {1, 1}, R"("intVal": [100])")}),
+            "s32[1,1] {{10000}}");
+  const auto cast = [](const std::string& more) {
+    return Y({Node("y", "Cast", R"("x")", R"("DstT": {"type": "DT_BFLOAT16"}, )" + more)},
+             "f32[] 1");
+  };
+  EXPECT_EQ(cast(R"("Truncate": {"b": false}, "_class": {})"), "bf16[] 1");
+  EXPECT_THAT(cast(R"("Truncate": {"b": true})"), HasSubstr("Truncate is not supported"));
+  EXPECT_THAT(cast(R"("Truncate": {"i": 1})"), HasSubstr("attr.Truncate: unknown key 'i'"));
+  EXPECT_THAT(cast(R"("saturate": {"b": true})"), HasSubstr("attr.saturate"));
+}
+
 TEST(GraphDef, SaysWhatItCannotRun) {
   EXPECT_THAT(Y({Node("y", "Reshape", R"("x", "x")")}),
               AllOf(HasSubstr("'y'"), HasSubstr("must be a constant")));

@@ -32,6 +32,15 @@ absl::Status LowerDirectly(OpContext& c) {
   return c.Result(c.b.Op(kOpcode, c.b.BroadcastTogether(inputs)));
 }
 
+absl::Status LowerTruncateDiv(OpContext& c) {
+  ASSIGN_OR_RETURN(const Values inputs, c.InputsOfOneType());
+  const Value quotient = c.b.Op(Opcode::kDivide, c.b.BroadcastTogether(inputs));
+  if (!IsFloat(inputs[0].type())) return c.Result(quotient);
+  const Value negative = c.b.Compare(Direction::kLt, quotient, c.b.Like(quotient, 0.0));
+  return c.Result(c.b.Op(Opcode::kSelect, {negative, c.b.Op(Opcode::kCeil, {quotient}),
+                                           c.b.Op(Opcode::kFloor, {quotient})}));
+}
+
 template <Direction kDirection>
 absl::Status LowerComparison(OpContext& c) {
   ASSIGN_OR_RETURN(const Values inputs, c.InputsOfOneType());
@@ -72,6 +81,7 @@ NamedOpDefs NamedElementwiseOps() {
       {"Sub", 2, kNumbers, {}, LowerDirectly<Opcode::kSubtract>},
       {"Mul", 2, kNumbers, {}, LowerDirectly<Opcode::kMultiply>},
       {"Div", 2, kNumbers, {}, LowerDirectly<Opcode::kDivide>},
+      {"TruncateDiv", 2, kNumbers, {}, LowerTruncateDiv},
       {"Pow", 2, kNumbers, {}, LowerDirectly<Opcode::kPower>},
       {"Maximum", 2, kAnyType, {}, LowerDirectly<Opcode::kMaximum>},
       {"Minimum", 2, kAnyType, {}, LowerDirectly<Opcode::kMinimum>},
