@@ -117,12 +117,13 @@ absl::StatusOr<Tensor> ParseNpy(const Bytes& file) {
   return Densify(tensor, View::Dense(dims).Select(reversed), worker);
 }
 
+// NumPy ends its header with a comma, so `--save` can tell its own files from a user's.
 std::string NpyHeader(const Shape& shape) {
   const bool ordered = ByteWidth(shape.type) > 1 && shape.type != DType::kBF16;
   std::string literal =
       absl::StrCat("{'descr': '", ordered ? "<" : "|", TypeCode(shape.type),
                    "', 'fortran_order': False, 'shape': (", absl::StrJoin(shape.dims, ", "),
-                   shape.rank() == 1 ? "," : "", "), }");
+                   shape.rank() == 1 ? "," : "", ")}");
   constexpr int64_t kPrefix = 10;
   constexpr int64_t kAlignment = 64;
   const int64_t length = RoundUp(kPrefix + std::ssize(literal) + 1, kAlignment) - kPrefix;

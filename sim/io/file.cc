@@ -52,10 +52,8 @@ absl::StatusOr<Bytes> ReadFile(const std::string& path, bool is_text) {
             ": cannot read all of it");
     return bytes;
   }
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
-  if (start == MAP_FAILED) return FileError(path, "read it");
-  return Bytes{Buffer(static_cast<std::byte*>(start), [size](std::byte* at) { munmap(at, size); }),
-               info.st_size, /*mapped=*/true};
+  ASSIGN_OR_RETURN(MappedFile::Mapping mapping, MappedFile::Map(path, fileno(file.get()), info));
+  return Bytes{std::move(mapping.bytes), info.st_size, std::move(mapping.file)};
 }
 
 // iconv's name, if the text starts with the byte-order mark of UTF-16. PowerShell's `>` writes it.

@@ -9,6 +9,7 @@
 
 #include "ops/base/status.h"
 #include "ops/tensor/buffer_pool.h"
+#include "sim/io/mapped_file.h"
 
 namespace tpusim {
 
@@ -17,7 +18,7 @@ inline constexpr int64_t kMaxTextBytes = int64_t{1} << 31;
 struct Bytes {
   Buffer buffer;
   int64_t size = 0;
-  bool mapped = false;
+  std::shared_ptr<const MappedFile> mapped;  // Null if the bytes were copied.
 
   // Of a mapped file, the pages up to `end` stop counting as this process's memory.
   void Evict(int64_t first, int64_t end) const;

@@ -9,6 +9,7 @@ namespace tpusim {
 absl::Status PrepareToSave(const std::string& folder, const Scenario& scenario,
                            const std::vector<int>& selected);
 
+// Also removes what an earlier run saved of these outputs, such as further replicas.
 absl::Status SaveOutputs(const std::string& folder, const RunResult& run,
                          const std::vector<int>& selected);
 

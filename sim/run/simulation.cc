@@ -4,6 +4,7 @@
 #include "sim/run/arguments.h"
 #include "sim/run/bounds.h"
 #include "sim/run/collector.h"
+#include "sim/run/mapped_inputs.h"
 #include "sim/run/real_sizes.h"
 
 namespace tpusim {
@@ -218,7 +219,7 @@ absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
     ASSIGN_OR_RETURN(program.executable,
                      At(file, Executable::Compile(program.module, scenario_.replicas, options)));
   }
-  return At(file, pod().Run(*program.executable, arguments));
+  return DetachFromFiles(scenario_, At(file, pod().Run(*program.executable, arguments)));
 }
 
 absl::StatusOr<Outputs> Simulation::Cut(const StepSpec& spec, std::vector<PerReplica> results) {

@@ -53,6 +53,8 @@ class ScenarioReader {
     RETURN_IF_ERROR(ReadOutputs());
     RETURN_IF_ERROR(ReadCarry());
     scenario_.files = tensors_.files();
+    scenario_.mapped_files = tensors_.mapped_files();
+    for (const auto& file : scenario_.mapped_files) RETURN_IF_ERROR(file->CheckUnchanged());
     return std::move(scenario_);
   }
 
@@ -250,7 +252,11 @@ absl::Status CheckNotOverwritten(const std::string& path, const ReadOptions& opt
 
 absl::StatusOr<Scenario> ReadScenario(const Json& root, const std::string& path,
                                       const ReadOptions& options) {
-  return At(path, ScenarioReader(root, path, options).Read());
+  absl::StatusOr<Scenario> scenario = ScenarioReader(root, path, options).Read();
+  if (!scenario.ok()) return At(path, scenario.status());
+  // What was converted or unpacked no longer depends on its file.
+  std::erase_if(scenario->mapped_files, [](const auto& file) { return !file->is_mapped(); });
+  return scenario;
 }
 
 absl::StatusOr<Scenario> LoadScenario(const std::string& path, const ReadOptions& options) {

@@ -1,6 +1,7 @@
 // A scenario as read and checked: names resolved, defaults filled in, data in its final type.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 #include "ops/import/named/named_ops.h"
 #include "runtime/padder/padder.h"
 #include "sim/hardware/slice.h"
+#include "sim/io/mapped_file.h"
 
 namespace tpusim {
 
@@ -33,7 +35,7 @@ struct RandomSpec {
 
 struct Source {
   enum class Kind : uint8_t {
-    kNone,    // Only shapes are known, which is enough to spec.
+    kNone,    // Only shapes are known, which is enough to inspect and to estimate.
     kListed,  // `value`, `per_replica` and `per_step`.
     kSplit,
     kRandom,
@@ -98,7 +100,8 @@ struct HloFile {
 
 struct Scenario {
   std::string path;
-  std::set<std::string> files;  // Those that it names.
+  std::set<std::string> files;                                  // Those that it names.
+  std::vector<std::shared_ptr<const MappedFile>> mapped_files;  // Those that its tensors view.
   std::string description;
   Slice slice;
   int64_t replicas = 1;

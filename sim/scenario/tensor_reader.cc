@@ -232,7 +232,7 @@ absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json) {
   if (const auto given = options_.tensors.find(name); given != options_.tensors.end()) {
     return given->second;
   }
-  ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), ReadBytes(path)));
+  ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), Open(path)));
   REQUIRE(extension == ".npy" || IsNpy(bytes), json.path(), ": ", path,
           ": a tensor's file is .npy, .npz or .safetensors, or lengths in .csv, .tsv or .txt");
   return At(json.path(), At(path, ParseNpy(bytes)));
@@ -242,7 +242,7 @@ absl::StatusOr<Tensor> TensorReader::ReadFromArchive(const std::string& path, co
   const std::string place = absl::StrCat(json.path(), ": ", path);
   std::unique_ptr<Archive>& archive = archives_[path];
   if (!archive) {
-    ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), ReadBytes(path)));
+    ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), Open(path)));
     ASSIGN_OR_RETURN(archive,
                      At(place, ExtensionOf(path) == ".npz" ? OpenNpz(bytes, options_.max_memory)
                                                            : OpenSafetensors(bytes)));
@@ -262,6 +262,12 @@ absl::StatusOr<Tensor> TensorReader::Convert(const Tensor& tensor, DType type) {
   RETURN_IF_ERROR(Reserve(tensor.shape().WithType(type)));
   if (std::optional<Tensor> converted = ConvertInBlocks(tensor, type)) return *std::move(converted);
   return tensor.ConvertChecked(type);
+}
+
+absl::StatusOr<Bytes> TensorReader::Open(const std::string& path) {
+  ASSIGN_OR_RETURN(Bytes bytes, ReadBytes(path));
+  if (bytes.mapped) mapped_.push_back(bytes.mapped);
+  return bytes;
 }
 
 absl::Status TensorReader::Reserve(const Shape& shape) {

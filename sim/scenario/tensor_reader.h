@@ -23,6 +23,7 @@ class TensorReader {
   // The path of a file that the scenario names, tensor or not. `files` has them all.
   absl::StatusOr<std::string> Locate(const std::string& name);
   const std::set<std::string>& files() const { return files_; }
+  const std::vector<std::shared_ptr<const MappedFile>>& mapped_files() const { return mapped_; }
 
   static bool StatesItsType(const Json& json) { return json.Find("file") || json.Find("dtype"); }
 
@@ -32,12 +33,14 @@ class TensorReader {
   absl::StatusOr<Tensor> ReadFile(const Json& json);
   absl::StatusOr<Tensor> ReadFromArchive(const std::string& path, const Json& json);
   absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType type);
+  absl::StatusOr<Bytes> Open(const std::string& path);
   absl::Status Reserve(const Shape& shape);
 
   std::string scenario_path_;
   const ReadOptions& options_;
   std::map<std::string, std::unique_ptr<Archive>> archives_;
   std::set<std::string> files_;
+  std::vector<std::shared_ptr<const MappedFile>> mapped_;
   int64_t reserved_bytes_ = 0;
 };
 
