@@ -51,12 +51,12 @@ std::vector<Demand> SortedDemands(const Lengths& lengths, std::optional<int64_t>
   return demands;
 }
 
-// Cuts sorted demands into runs, each padded to its last size. With least[j] the cost of the first
+// Cuts sorted demands into runs, each padded to its last size. With best[j] the cost of the first
 // j demands and below[j] their count, one more bucket gives
 //
-//   least'[j] = min over i < j of least[i] + cost(j) * (below[j] - below[i]).
+//   best'[j] = min over i < j of best[i] + cost(j) * (below[j] - below[i]).
 //
-// The best i is a corner of the lower convex hull of the points (below[i], least[i]), and it only
+// The best i is a corner of the lower convex hull of the points (below[i], best[i]), and it only
 // moves right as cost(j) grows. So each further bucket takes one pass.
 class Cutter {
  public:

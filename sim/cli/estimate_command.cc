@@ -46,16 +46,16 @@ absl::StatusOr<Outcome> EstimateCommand(const Options& options, Terminal& termin
   }
   ASSIGN_OR_RETURN(ReportFile page, ReportFile::Create(options.writes_files ? options.report : "",
                                                        "estimate", options.path));
-  ASSIGN_OR_RETURN(const ScenarioEstimate predicted,
+  ASSIGN_OR_RETURN(const ScenarioEstimate estimate,
                    EstimateFile(options.path, options.read, options.pod));
-  if (page.wanted()) AddEstimate(predicted, page.report());
+  if (page.wanted()) AddEstimate(estimate, page.report());
   RETURN_IF_ERROR(page.Commit());
   if (options.json) {
-    terminal.Write(EstimateJson(predicted));
+    terminal.Write(EstimateJson(estimate));
   } else {
-    PrintEstimate(predicted, terminal);
+    PrintEstimate(estimate, terminal);
   }
-  return predicted.fits() ? Outcome::kFine : Outcome::kFailed;
+  return estimate.fits() ? Outcome::kFine : Outcome::kFailed;
 }
 
 }  // namespace tpusim

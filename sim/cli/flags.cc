@@ -21,13 +21,13 @@ CLI::Validator Reading(std::function<absl::StatusOr<std::string>(const std::stri
 }
 
 // CLI11 would take 010 for 8, and refuse 1e6.
-CLI::Validator Count(int64_t most) {
-  return Reading([most](const std::string& text) -> absl::StatusOr<std::string> {
+CLI::Validator Count(int64_t max) {
+  return Reading([max](const std::string& text) -> absl::StatusOr<std::string> {
     const Number number = ParseNumber(text).value_or(0.0);
     const double value = ToDouble(number);
     REQUIRE(value >= 1 && value == std::floor(value), Quoted(text),
             " is not a whole number above 0");
-    REQUIRE(ToInt(number) <= most, text, " is above the limit of ", most);
+    REQUIRE(ToInt(number) <= max, text, " is above the limit of ", max);
     return absl::StrCat(ToInt(number));
   });
 }

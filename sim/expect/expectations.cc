@@ -199,8 +199,8 @@ absl::StatusOr<Observed> Observe(const Scenario& scenario, const Json& expect,
     ASSIGN_OR_RETURN(observed.run, Simulation(scenario, pod).RunAll());
   }
   if (expect.Find("fits")) {
-    ASSIGN_OR_RETURN(const ScenarioEstimate predicted, EstimateScenario(scenario, pod));
-    observed.fits = predicted.fits();
+    ASSIGN_OR_RETURN(const ScenarioEstimate estimate, EstimateScenario(scenario, pod));
+    observed.fits = estimate.fits();
   }
   if (expect.Find("verdict")) {
     ASSIGN_OR_RETURN(observed.check, Check(scenario, pod, {}));

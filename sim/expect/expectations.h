@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/formats/json_editor.h"
 #include "sim/scenario/reader.h"
 
 namespace tpusim {

@@ -4,7 +4,7 @@
 
 #include <array>
 #include <cmath>
-#include <optional>
+#include <tuple>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
@@ -24,55 +24,47 @@ namespace {
 
 constexpr int64_t kLinesToSearchForHeader = 100;
 
-using Row = std::vector<std::string>;
+struct Row {
+  std::vector<std::string> cells;  // Without the empty ones at the end.
+  int64_t line = 0;
 
-bool IsLineBreak(char c) { return c == '\n' || c == '\r'; }
+  // "#12" and "#N/A" are data.
+  bool is_comment() const { return cells[0] == "#" || cells[0].starts_with("# "); }
+};
 
-// "#12" and "#N/A" are data.
-bool IsComment(absl::string_view line) { return line == "#" || absl::StartsWith(line, "# "); }
-
-// Calls `visit` with each row that holds anything, less its trailing empty cells, and the line on
-// which it ends. Stops after `last_line`.
+// Calls `visit` with each row that holds anything, up to `last_line`. libcsv counts no lines, so it
+// is fed one at a time.
 absl::Status ForEachRow(absl::string_view text, char delimiter, int64_t last_line,
-                        absl::FunctionRef<absl::Status(const Row&, int64_t line)> visit) {
+                        absl::FunctionRef<absl::Status(const Row&)> visit) {
   struct State {
     Row row;
     bool complete = false;
   } state;
   const auto on_cell = [](void* cell, size_t size, void* data) {
-    const absl::string_view written(static_cast<const char*>(cell), size);
-    static_cast<State*>(data)->row.emplace_back(absl::StripAsciiWhitespace(written));
+    static_cast<State*>(data)->row.cells.emplace_back(
+        absl::StripAsciiWhitespace({static_cast<const char*>(cell), size}));
   };
   const auto on_row = [](int, void* data) { static_cast<State*>(data)->complete = true; };
   csv_parser parser;
-  csv_init(&parser, CSV_STRICT);
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
   const absl::Cleanup free_parser = [&] { csv_free(&parser); };
   csv_set_delim(&parser, delimiter);
 
-  int64_t row_start = 1;
-  for (int64_t line = 1; !text.empty(); ++line) {
-    if (line > last_line) return absl::OkStatus();
-    absl::string_view content =
-        text.substr(0, std::ranges::find_if(text, IsLineBreak) - text.begin());
-    text.remove_prefix(content.size());
-    if (!absl::ConsumePrefix(&text, "\r\n") && !text.empty()) text.remove_prefix(1);
-    // A comment is a row too, since NumPy writes the header as one, but its quotes mean nothing.
-    std::string comment;
-    if (row_start == line && IsComment(content))
-      content = comment = absl::StrReplaceAll(content, {{"\"", ""}});
-    REQUIRE(csv_parse(&parser, content.data(), content.size(), on_cell, on_row, &state) ==
-                content.size(),
-            "line ", line, ": a quotation mark stands inside a cell");
-    csv_parse(&parser, "\n", 1, on_cell, on_row, &state);
-    if (content.empty() && row_start == line) ++row_start;
+  Row& row = state.row;
+  int64_t last_complete = 0;
+  for (absl::string_view written : absl::StrSplit(text, '\n')) {
+    if (++row.line > last_line) return absl::OkStatus();
+    std::string line = absl::StrCat(written, "\n");
+    if (line.starts_with("# ")) std::erase(line, '"');  // In a comment they quote nothing.
+    REQUIRE(csv_parse(&parser, line.data(), line.size(), on_cell, on_row, &state) == line.size(),
+            "line ", row.line, ": a quotation mark stands inside a cell");
     if (!std::exchange(state.complete, false)) continue;
-    while (!state.row.empty() && state.row.back().empty()) state.row.pop_back();
-    if (!state.row.empty()) RETURN_IF_ERROR(visit(state.row, line));
-    state.row.clear();
-    row_start = line + 1;
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    if (!row.cells.empty()) RETURN_IF_ERROR(visit(row));
+    row.cells.clear();
+    last_complete = row.line;
   }
-  csv_fini(&parser, on_cell, on_row, &state);
-  REQUIRE(state.row.size() <= 1 && (state.row.empty() || state.row[0].empty()), "line ", row_start,
+  REQUIRE(csv_fini(&parser, nullptr, nullptr, nullptr) == 0, "line ", last_complete + 1,
           ": a quotation mark is never closed");
   return absl::OkStatus();
 }
@@ -98,83 +90,74 @@ bool StartsLikeNumber(const std::string& cell) {
   return digit != std::string::npos && absl::ascii_isdigit(cell[digit]);
 }
 
-// Whether what stands above a single column may be its first length gone wrong, as "n/a" may, and
-// "about 9" below a line that could be the header.
-bool MayBeBadLength(const std::string& cell, bool follows_text) {
-  constexpr std::array<absl::string_view, 8> kNoValue = {"nan",  "n/a",  "#n/a", "na",
-                                                         "null", "none", "inf",  "infinity"};
-  if (std::ranges::count(kNoValue, absl::AsciiStrToLower(cell)) > 0) return true;
-  const size_t last_word = cell.rfind(' ') + 1;
-  return follows_text && (!absl::ascii_isalpha(cell[0]) || absl::ascii_isdigit(cell[last_word]));
-}
-
 bool NamesATotal(const std::string& cell) {
   const std::string name = absl::AsciiStrToLower(cell);
-  return absl::StrContains(name, "total") || absl::StartsWith(name, "sum");
+  return absl::StrContains(name, "total") || name.starts_with("sum");
 }
 
-struct Header {
-  char delimiter = ',';
-  Row names;         // Empty for a plain list.
-  int64_t line = 0;  // The data follow it.
-  std::optional<size_t> column;
-  bool follows_text = false;  // The line above it could be the header too.
-};
+// Whether the row above a single column may be its first length gone wrong: "n/a", or "about 9"
+// below a line that could be the header.
+bool MayBeBadLength(const Row& row) {
+  constexpr std::array<absl::string_view, 7> kNoValue = {"nan",  "n/a", "na",      "null",
+                                                         "none", "inf", "infinity"};
+  const std::string cell = absl::AsciiStrToLower(row.cells[0]);
+  return std::ranges::count(kNoValue, absl::StripPrefix(cell, "#")) > 0 ||
+         (row.line > 1 && (cell[0] == '#' || absl::ascii_isdigit(cell[cell.rfind(' ') + 1])));
+}
 
-// Those with exactly this name, or else with it in any letter case.
-std::vector<size_t> FindColumns(const Row& names, absl::string_view column) {
-  std::vector<size_t> exact;
-  std::vector<size_t> alike;
-  for (size_t i = 0; i < names.size() && !column.empty(); ++i) {
-    if (names[i] == column) exact.push_back(i);
-    if (absl::EqualsIgnoreCase(absl::StripPrefix(names[i], "# "), column)) alike.push_back(i);
+// Those with exactly this name, or else with it in any letter case. NumPy writes "# " in front.
+Ints FindColumns(const Row& row, absl::string_view column) {
+  Ints exact;
+  Ints alike;
+  for (int64_t i = 0; i < std::ssize(row.cells) && !column.empty(); ++i) {
+    if (row.cells[i] == column) exact.push_back(i);
+    if (absl::EqualsIgnoreCase(absl::StripPrefix(row.cells[i], "# "), column)) alike.push_back(i);
   }
   return exact.empty() ? alike : exact;
 }
 
+struct Header {
+  char delimiter = ',';
+  Row row;  // Without cells for a plain list.
+  Ints columns;
+
+  auto merit() const { return std::tuple(!columns.empty(), row.cells.size()); }
+};
+
 // The widest row that names the column, or else the last row before the numbers start.
-Header FindHeader(absl::string_view text, char delimiter, absl::string_view column) {
-  Header header{.delimiter = delimiter};
-  bool in_data = false;
-  ForEachRow(text, delimiter, kLinesToSearchForHeader, [&](const Row& row, int64_t line) {
-    const std::vector<size_t> positions = FindColumns(row, column);
-    if (positions.empty() && IsComment(row[0])) return absl::OkStatus();
-    in_data = in_data || std::ranges::any_of(row, StartsLikeNumber);
-    if (header.column && (in_data || row.size() <= header.names.size())) return absl::OkStatus();
-    if (!positions.empty()) {
-      header = {delimiter, row, line, positions[0]};
-    } else if (!in_data && !header.column) {
-      header = {delimiter, row, line, std::nullopt, header.line > 0 && header.line + 1 == line};
-    }
-    return absl::OkStatus();
-  }).IgnoreError();  // Another delimiter may suit; if none does, reading the rows says why.
-  return header;
+Header FindHeader(absl::string_view text, absl::string_view column) {
+  Header best;
+  for (char delimiter : {',', ';', '\t'}) {
+    Header above_numbers;
+    bool in_numbers = false;
+    ForEachRow(text, delimiter, kLinesToSearchForHeader, [&](const Row& row) {
+      const Header candidate{delimiter, row, FindColumns(row, column)};
+      if (!candidate.columns.empty() && candidate.merit() > best.merit()) best = candidate;
+      if (row.is_comment()) return absl::OkStatus();
+      in_numbers = in_numbers || std::ranges::any_of(row.cells, StartsLikeNumber);
+      if (!in_numbers) above_numbers = candidate;
+      return absl::OkStatus();
+    }).IgnoreError();  // Another delimiter may suit; if none does, reading the rows says why.
+    if (above_numbers.merit() > best.merit()) best = above_numbers;
+  }
+  return best;
 }
 
-// The delimiter is the one that makes most of the header.
-absl::StatusOr<Header> ChooseHeader(absl::string_view text, absl::string_view column) {
-  const auto merit = [](const Header& one) {
-    return std::tuple(one.column.has_value(), one.names.size());
-  };
-  const Header header =
-      std::max({FindHeader(text, ',', column), FindHeader(text, ';', column),
-                FindHeader(text, '\t', column)},
-               [&](const Header& a, const Header& b) { return merit(a) < merit(b); });
-  const std::string names = Quoted(absl::StrJoin(header.names, ", "));
+absl::Status CheckHeader(const Header& header, absl::string_view column) {
+  const std::vector<std::string>& names = header.row.cells;
+  const std::string shown = Quoted(absl::StrJoin(names, ", "));
   if (column.empty()) {
-    REQUIRE(header.names.size() <= 1, "line ", header.line, ": there are ", header.names.size(),
-            " columns, ", names, "; name the column that holds the lengths");
-    REQUIRE(header.names.empty() || !MayBeBadLength(header.names[0], header.follows_text), "line ",
-            header.line, ": ", names,
+    REQUIRE(names.size() <= 1, "there are ", names.size(), " columns, ", shown,
+            "; name the column that holds the lengths");
+    REQUIRE(names.empty() || !MayBeBadLength(header.row), shown,
             " is not a length; if it is the header, name it as the column");
-    return header;
+    return absl::OkStatus();
   }
-  REQUIRE(!header.names.empty(), "there is no header, and so no column ", Quoted(column));
-  REQUIRE(header.column, "line ", header.line, ": there is no column ", Quoted(column), " among ",
-          names, Suggestion(column, header.names));
-  REQUIRE(FindColumns(header.names, column).size() == 1, "line ", header.line,
-          ": two columns are called ", Quoted(column));
-  return header;
+  REQUIRE(!names.empty(), "there is no header, and so no column ", Quoted(column));
+  REQUIRE(!header.columns.empty(), "there is no column ", Quoted(column), " among ", shown,
+          Suggestion(column, names));
+  REQUIRE(header.columns.size() == 1, "two columns are called ", Quoted(column));
+  return absl::OkStatus();
 }
 
 // "3, 5, 8", "3 5 8" or "[3, 5, 8]".
@@ -189,20 +172,24 @@ absl::StatusOr<Ints> ParseOneLine(absl::string_view line) {
 }
 
 absl::StatusOr<Ints> ParseColumn(absl::string_view text, absl::string_view column) {
-  ASSIGN_OR_RETURN(const Header header, ChooseHeader(text, column));
-  const size_t width = std::max<size_t>(header.names.size(), 1);
-  const size_t position = header.column.value_or(0);
+  const Header header = FindHeader(text, column);
+  RETURN_IF_ERROR(At(absl::StrCat("line ", std::max<int64_t>(header.row.line, 1)),
+                     CheckHeader(header, column)));
+  const int64_t width = std::max<int64_t>(std::ssize(header.row.cells), 1);
+  const size_t position = column.empty() ? 0 : header.columns[0];
   Ints lengths;
   int64_t sum = 0;
   bool ends_with_total = false;  // As a spreadsheet adds it below the data.
-  const auto add = [&](const Row& row, int64_t line) -> absl::Status {
-    if (line <= header.line || IsComment(row[0])) return absl::OkStatus();
-    REQUIRE(row.size() <= width, "line ", line, ": expected ",
-            Plural(static_cast<int64_t>(width), "cell"), " but found ", row.size(),
-            header.names.empty() ? "; a table needs a header" : "");
-    const absl::StatusOr<int64_t> length = ParseLength(position < row.size() ? row[position] : "");
-    if (!length.ok()) return At(absl::StrCat("line ", line), length.status());
-    ends_with_total = lengths.size() > 1 && *length == sum && std::ranges::any_of(row, NamesATotal);
+  const auto add = [&](const Row& row) -> absl::Status {
+    if (row.line <= header.row.line || row.is_comment()) return absl::OkStatus();
+    REQUIRE(std::ssize(row.cells) <= width, "line ", row.line, ": expected ", Plural(width, "cell"),
+            " but found ", row.cells.size(),
+            header.row.cells.empty() ? "; a table needs a header" : "");
+    const absl::StatusOr<int64_t> length =
+        ParseLength(position < row.cells.size() ? row.cells[position] : "");
+    if (!length.ok()) return At(absl::StrCat("line ", row.line), length.status());
+    ends_with_total =
+        lengths.size() > 1 && *length == sum && std::ranges::any_of(row.cells, NamesATotal);
     sum += *length;
     lengths.push_back(*length);
     return absl::OkStatus();
@@ -216,11 +203,12 @@ absl::StatusOr<Ints> ParseColumn(absl::string_view text, absl::string_view colum
 
 absl::StatusOr<Ints> ParseLengths(absl::string_view text, absl::string_view column) {
   REQUIRE(!absl::StrContains(text, '\0'), "this is not UTF-8 text; save it as \"CSV UTF-8\"");
-  text = WithoutByteOrderMark(text);
-  const absl::string_view content = absl::StripAsciiWhitespace(text);
-  const bool one_line = column.empty() && std::ranges::none_of(content, IsLineBreak);
+  const std::string lines =
+      absl::StrReplaceAll(WithoutByteOrderMark(text), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const absl::string_view content = absl::StripAsciiWhitespace(lines);
+  const bool one_line = column.empty() && !absl::StrContains(content, '\n');
   ASSIGN_OR_RETURN(Ints lengths, one_line ? At("line 1", ParseOneLine(content))
-                                          : ParseColumn(text, absl::StripAsciiWhitespace(column)));
+                                          : ParseColumn(lines, absl::StripAsciiWhitespace(column)));
   REQUIRE(!lengths.empty(), "there are no lengths");
   return lengths;
 }

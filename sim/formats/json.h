@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <limits>
-#include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -50,8 +49,8 @@ class Json {
 
   absl::StatusOr<bool> AsBool() const;
   absl::StatusOr<std::string> AsString() const;
-  absl::StatusOr<int64_t> AsInt(int64_t least = kMin, int64_t most = kMax) const;
-  absl::StatusOr<Ints> AsInts(int64_t least = kMin, int64_t most = kMax) const;
+  absl::StatusOr<int64_t> AsInt(int64_t min = kMin, int64_t max = kMax) const;
+  absl::StatusOr<Ints> AsInts(int64_t min = kMin, int64_t max = kMax) const;
   absl::StatusOr<Number> AsNumber() const;  // Also true, false, "nan", "inf" and "-inf".
   absl::StatusOr<double> AsDouble() const;
   absl::StatusOr<std::vector<std::string>> AsStrings() const;
@@ -69,7 +68,7 @@ class Json {
 
   // Shorthands for Get(key) and then As...().
   absl::StatusOr<std::string> GetString(absl::string_view key) const;
-  absl::StatusOr<int64_t> GetInt(absl::string_view key, int64_t least, int64_t most = kMax) const;
+  absl::StatusOr<int64_t> GetInt(absl::string_view key, int64_t min, int64_t max = kMax) const;
 
   // The same value, with the user's name for it added to the path.
   Json Named(absl::string_view name) const;
@@ -102,13 +101,5 @@ std::optional<Number> NumberIn(const nlohmann::json& node);
 
 // "the string 'x'", "a list".
 std::string Describe(const nlohmann::json& node);
-
-// Keys, and indices in decimal, from the root down.
-using JsonPath = std::vector<std::string>;
-using JsonEdits = std::map<JsonPath, std::string>;
-
-// `text` with new JSON in place of the values at some paths. Every other byte stays, and the
-// comments inside an old value go in front of the new one.
-absl::StatusOr<std::string> EditJson(absl::string_view text, const JsonEdits& edits);
 
 }  // namespace tpusim

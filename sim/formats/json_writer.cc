@@ -26,20 +26,18 @@ JsonWriter& JsonWriter::End(char bracket) {
   return *this;
 }
 
-JsonWriter& JsonWriter::Key(absl::string_view key) {
-  String(key);
+JsonWriter& JsonWriter::EndKey() {
   text_ += ": ";
   after_value_ = false;
   return *this;
 }
 
+JsonWriter& JsonWriter::Key(const char* literal) {
+  absl::StrAppend(&Raw("\"").text_, literal, "\"");
+  return EndKey();
+}
+
 JsonWriter& JsonWriter::String(absl::string_view value) {
-  // Most strings are keys, and the library allocates a serializer for each.
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(value, is_plain)) {
-    Raw("\"").text_.append(value.data(), value.size()).push_back('"');
-    return *this;
-  }
   return Raw(nlohmann::json(std::string(value))
                  .dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace));
 }

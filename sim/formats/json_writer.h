@@ -15,7 +15,8 @@ class JsonWriter {
   JsonWriter& EndObject() { return End('}'); }
   JsonWriter& BeginList() { return Begin('['); }
   JsonWriter& EndList() { return End(']'); }
-  JsonWriter& Key(absl::string_view key);
+  JsonWriter& Key(absl::string_view name) { return String(name).EndKey(); }
+  JsonWriter& Key(const char* literal);  // One of tpusim's own, which need no escaping.
 
   JsonWriter& String(absl::string_view value);
   JsonWriter& Int(int64_t value);
@@ -42,6 +43,7 @@ class JsonWriter {
  private:
   JsonWriter& Begin(char bracket);
   JsonWriter& End(char bracket);
+  JsonWriter& EndKey();
 
   std::string text_;
   bool after_value_ = false;

@@ -18,8 +18,8 @@ constexpr size_t kMaxAxes = 6;
 struct NumberKey {
   const char* key;
   double* value;
-  double least;
-  double most;
+  double min;
+  double max;
 };
 
 absl::StatusOr<Chip> ReadChip(const Json& config) {
@@ -51,8 +51,8 @@ absl::StatusOr<Chip> ReadChip(const Json& config) {
     if (figure.value == &chip.int8_ops && !config.Find(figure.key)) continue;
     ASSIGN_OR_RETURN(const Json number, config.Get(figure.key));
     ASSIGN_OR_RETURN(*figure.value, number.AsDouble());
-    if (!(*figure.value >= figure.least && *figure.value <= figure.most)) {
-      return number.Expected(absl::StrCat("a number from ", figure.least, " to ", figure.most));
+    if (!(*figure.value >= figure.min && *figure.value <= figure.max)) {
+      return number.Expected(absl::StrCat("a number from ", figure.min, " to ", figure.max));
     }
   }
   chip.hbm_bytes_per_device = static_cast<int64_t>(hbm_gib * (1 << 30));

@@ -18,19 +18,19 @@ const formats = {
 function valueAxis(spec, name) {
   const { title, unit } = spec[name];
   const marked = spec.marks.filter((mark) => mark.axis === name).map((mark) => mark.at);
-  const most = Math.max(0, ...marked, ...spec.series.flatMap((series) => series[name]));
+  const max = Math.max(0, ...marked, ...spec.series.flatMap((series) => series[name]));
   // A last tick that is not a whole step from its neighbour would run into it.
   const crowded = (index, all) =>
     index > 1 && all[index].value - all[index - 1].value < 0.9 * (all[1].value - all[0].value);
   const callback = (value, index, all) => (crowded(index, all) ? "" : formats[unit](value));
   const ticks = { callback, maxTicksLimit: 9, maxRotation: 0 };
   if (unit === "count") ticks.precision = 0;
-  if (unit === "bytes" && most > 0) ticks.stepSize = 2 ** Math.ceil(Math.log2(most / 6));
+  if (unit === "bytes" && max > 0) ticks.stepSize = 2 ** Math.ceil(Math.log2(max / 6));
   return {
     type: "linear",
     bounds: name === "x" ? "data" : "ticks",
     beginAtZero: name === "y" || spec.kind !== "line",
-    suggestedMax: most,
+    suggestedMax: max,
     stacked: spec.kind === "bars",
     title: { display: title !== "", text: title },
     ticks,

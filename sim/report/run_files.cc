@@ -25,9 +25,9 @@ absl::Status RunFiles::Add(const StepSpec& spec) {
 absl::Status RunFiles::Commit() {
   if (trace_) RETURN_IF_ERROR(trace_->Commit());
   if (!page_.wanted()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const ScenarioEstimate predicted, estimator_.Finish());
+  ASSIGN_OR_RETURN(const ScenarioEstimate estimate, estimator_.Finish());
   padding_.Write(page_.report());
-  AddEstimate(predicted, page_.report());
+  AddEstimate(estimate, page_.report());
   return page_.Commit();
 }
 

@@ -5,6 +5,8 @@
 
 #include "sim/formats/archive.h"
 #include "sim/formats/csv.h"
+#include "sim/formats/json.h"
+#include "sim/formats/json_editor.h"
 #include "sim/formats/json_writer.h"
 #include "sim/formats/npy.h"
 #include "tests/sim/scratch_folder.h"

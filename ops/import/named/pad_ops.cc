@@ -57,11 +57,11 @@ absl::Status LowerMirrorPad(OpContext& c) {
           Quoted(mode));
   const int64_t edge = mode == "REFLECT" ? 1 : 0;  // REFLECT does not repeat the edge.
   for (int d = 0; d < std::ssize(padding); ++d) {
-    const int64_t most = std::max(padding[d].low, padding[d].high);
-    if (most == 0) continue;
+    const int64_t widest = std::max(padding[d].low, padding[d].high);
+    if (widest == 0) continue;
     x = c.RequireAtLeast(
-        x, c.b.SizeOf(x, d), most + edge,
-        absl::StrCat(mode, " by ", most, " needs a size of at least $1, but dimension ", d,
+        x, c.b.SizeOf(x, d), widest + edge,
+        absl::StrCat(mode, " by ", widest, " needs a size of at least $1, but dimension ", d,
                      " has $0"));
   }
   for (int d = 0; d < std::ssize(padding); ++d) x = Mirror(c.b, x, d, padding[d], edge);

@@ -20,11 +20,11 @@ Value RequireRoom(const OpContext& c, Value image, int dim, const Size& length,
                   const WindowDim& window) {
   Builder& b = c.b;
   const int64_t slack = window.dilation + 2 * window.stride - 2;
-  Size least = b.ProductOf({length, window.dilation});
-  least.bound = std::min(least.bound - slack, kMaxDimension);
-  if (least.real) least.real = b.Op(Opcode::kSubtract, {least.real, b.Int(slack)});
+  Size min_size = b.ProductOf({length, window.dilation});
+  min_size.bound = std::min(min_size.bound - slack, kMaxDimension);
+  if (min_size.real) min_size.real = b.Op(Opcode::kSubtract, {min_size.real, b.Int(slack)});
   return c.RequireAtLeast(
-      image, b.SizeOf(image, dim), least,
+      image, b.SizeOf(image, dim), min_size,
       absl::StrCat("the VALID window needs a size of at least $1, but dimension ", dim, " has $0"));
 }
 
