@@ -108,7 +108,7 @@ class Checker {
     ASSIGN_OR_RETURN(const StepSpec spec, simulation_.SpecOf(step, carried));
     ASSIGN_OR_RETURN(Baseline baseline, runner_.RunBaseline(spec, carried));
     expensive_ =
-        TotalFlops(baseline.entry) * static_cast<double>(scenario_.replicas) > kDearStepFlops;
+        TotalFlops(baseline.entry) * static_cast<double>(scenario_.cores()) > kDearStepFlops;
     RETURN_IF_ERROR(
         At(absl::StrCat(scenario_.path, ": while checking step ", step), RunTests(baseline)));
     return std::move(baseline.outputs);
@@ -263,6 +263,8 @@ class Checker {
                          "no input is split; give the rows as \"split\" so that they can move");
     }
     if (scenario_.replicas == 1) {
+      if (scenario_.partitions > 1)
+        return SkipForGood(Test::kSplit, "the program sees the whole batch, and shards it itself");
       if (!baseline.entry.has_collectives()) result_.inapplicable.insert(Test::kSplit);
       return Skip(Test::kSplit, "there is one replica; run on at least two");
     }

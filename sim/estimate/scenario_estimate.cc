@@ -42,6 +42,13 @@ std::string RaggedShapesText(const StepSpec& spec) {
   return absl::StrJoin(shapes, ", ");
 }
 
+// A real slice keeps each array in shards from step to step.
+const Module& DeviceModule(const StepSpec& spec) {
+  if (spec.program->hlo_file < 0) return spec.module();
+  const HloFile& file = spec.scenario->hlo_files[spec.program->hlo_file];
+  return file.sharded ? *file.sharded : file.module;
+}
+
 }  // namespace
 
 const Estimate& ScenarioEstimate::slowest() const {
@@ -81,7 +88,7 @@ std::vector<std::string> ScenarioEstimate::Unpriced() const {
 }
 
 Target TargetOf(const Scenario& scenario) {
-  return {scenario.slice, scenario.replicas, scenario.highest_precision};
+  return {scenario.slice, scenario.cores(), scenario.highest_precision};
 }
 
 absl::StatusOr<Slice> SliceOf(const ReadOptions& options) {
@@ -106,7 +113,7 @@ std::vector<ValueInfo> BoundsOfSizes(const StepSpec& spec) {
 
 void ScenarioEstimator::Add(const StepSpec& spec) {
   if (spec.compilation == std::ssize(seen_)) {
-    seen_.push_back({spec.module(), RaggedShapesText(spec), BoundsOfSizes(spec)});
+    seen_.push_back({DeviceModule(spec), RaggedShapesText(spec), BoundsOfSizes(spec)});
   }
   Seen& seen = seen_[spec.compilation];
   ++seen.steps;

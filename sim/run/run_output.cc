@@ -97,10 +97,12 @@ void PrintOutputs(const Scenario& scenario, const std::vector<int>& selected,
 
 void PrintSummary(const Scenario& scenario, const RunResult& run, StepSpec::Elements elements,
                   Terminal& terminal) {
-  terminal.Line({{scenario.path, Style::kBold},
-                 absl::StrCat(": ", Plural(scenario.steps, "step"), " on ",
-                              Plural(scenario.replicas, "replica"), " of ", scenario.slice.name,
-                              " at ", scenario.precision(), " precision")});
+  terminal.Line(
+      {{scenario.path, Style::kBold},
+       absl::StrCat(": ", Plural(scenario.steps, "step"), " on ",
+                    scenario.partitions > 1 ? Plural(scenario.partitions, "partition")
+                                            : Plural(scenario.replicas, "replica"),
+                    " of ", scenario.slice.name, " at ", scenario.precision(), " precision")});
   terminal.Line({absl::StrCat(
       Plural(run.compilations, "compilation"), "; ",
       elements.padded == 0 ? "nothing was padded"

@@ -107,7 +107,7 @@ absl::StatusOr<Tensor> CutTensor(const StepSpec& spec, absl::Span<const Axis> ax
 
 Simulation::Simulation(const Scenario& scenario, const PodOptions& options)
     : scenario_(scenario), options_(options), generated_(scenario.inputs.size()) {
-  options_.replicas = scenario.replicas;
+  options_.replicas = scenario.cores();
 }
 
 Simulation::~Simulation() = default;
@@ -212,14 +212,19 @@ absl::StatusOr<std::vector<Argument>> Simulation::Arguments(const StepSpec& spec
 
 absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
                                                         absl::Span<const Argument> arguments) {
-  absl::string_view file;
-  if (program.hlo_file >= 0) file = scenario_.hlo_files[program.hlo_file].path;
+  const HloFile* file = program.hlo_file < 0 ? nullptr : &scenario_.hlo_files[program.hlo_file];
+  const absl::string_view path = file ? file->path : absl::string_view();
   if (!program.executable) {
-    const CompileOptions options{.round_products = !scenario_.highest_precision};
-    ASSIGN_OR_RETURN(program.executable,
-                     At(file, Executable::Compile(program.module, scenario_.replicas, options)));
+    ExecutableCache own;
+    ExecutableCache& cache = file ? *file->executables : own;
+    ASSIGN_OR_RETURN(program.executable, At(path, cache.Compile(program.module, scenario_.cores(),
+                                                                !scenario_.highest_precision)));
   }
-  return DetachFromFiles(scenario_, At(file, pod().Run(*program.executable, arguments)));
+  absl::StatusOr<std::vector<PerReplica>> results = pod().Run(*program.executable, arguments);
+  if (results.ok() && scenario_.partitions > 1) {
+    for (PerReplica& whole : *results) whole.tensors.resize(1);
+  }
+  return DetachFromFiles(scenario_, At(path, std::move(results)));
 }
 
 absl::StatusOr<Outputs> Simulation::Cut(const StepSpec& spec, std::vector<PerReplica> results) {

@@ -37,8 +37,8 @@ class ScenarioReader {
   absl::StatusOr<Scenario> Read() {
     REQUIRE(!root_.Find("traceEvents"), "this is a trace, which only 'tpusim inspect' reads");
     RETURN_IF_ERROR(
-        root_.CheckKeys({"description", "tpu", "replicas", "precision", "dims", "inputs", "program",
-                         "outputs", "steps", "batch", "carry", "expect"}));
+        root_.CheckKeys({"description", "tpu", "replicas", "partitions", "precision", "dims",
+                         "inputs", "program", "outputs", "steps", "batch", "carry", "expect"}));
     if (const std::optional<Json> expect = root_.Find("expect")) {
       RETURN_IF_ERROR(
           expect->CheckKeys({"padding_map", "real_sizes", "padded_shapes", "outputs", "rtol",
@@ -75,6 +75,10 @@ class ScenarioReader {
       REQUIRE(scenario_.precision() == options_.precision, "the precision ",
               Quoted(options_.precision), " is neither 'default' nor 'highest'");
     }
+    if (root_.Find("partitions")) {
+      ASSIGN_OR_RETURN(scenario_.partitions, root_.GetInt("partitions", 1, kMaxReplicas));
+      RETURN_IF_ERROR(replicas_.Note(1, "'partitions'"));
+    }
     if (root_.Find("replicas")) {
       ASSIGN_OR_RETURN(const int64_t stated, root_.GetInt("replicas", 1, kMaxReplicas));
       if (!options_.replicas) return replicas_.Note(stated, "'replicas'");
@@ -105,7 +109,22 @@ class ScenarioReader {
     return inputs ? inputs_.ReadInputs(*inputs, fed, root_.Find("carry")) : absl::OkStatus();
   }
 
+  absl::Status CheckPartitions() const {
+    const int64_t partitions = scenario_.partitions;
+    REQUIRE(!scenario_.hlo_files.empty(), "partitions: only HLO can be partitioned");
+    for (const HloFile& file : scenario_.hlo_files) {
+      const int64_t stated = std::max<int64_t>(file.module.StatedCores(), 1);
+      REQUIRE(stated == partitions, "partitions: there are ", partitions, ", but ", file.path,
+              " is for ", Plural(stated, "device"));
+    }
+    REQUIRE(partitions <= scenario_.slice.devices(), "the program is partitioned over ", partitions,
+            " devices, but ", scenario_.slice.name, " has ", scenario_.slice.devices(),
+            "; choose a larger slice with 'tpu' or --tpu");
+    return absl::OkStatus();
+  }
+
   absl::Status ChooseReplicas() {
+    if (scenario_.partitions > 1) return CheckPartitions();
     for (const HloFile& file : scenario_.hlo_files) {
       const int64_t stated = file.module.StatedCores();
       if (stated > 0) RETURN_IF_ERROR(replicas_.Note(stated, file.path));

@@ -31,6 +31,7 @@ struct ReadOptions {
   // Stand-ins for files, by the path that the scenario gives. Tensors are used without a copy.
   std::map<std::string, Tensor> tensors;
   std::map<std::string, std::string> texts;
+  std::map<std::string, HloFile> parsed;  // HLO that an earlier scenario has read and compiled.
 };
 
 // The JSON in the `text` of the file at `path`. Should it be a trace, its events are left out.

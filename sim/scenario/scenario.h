@@ -11,6 +11,7 @@
 #include "runtime/padder/padder.h"
 #include "sim/hardware/slice.h"
 #include "sim/io/mapped_file.h"
+#include "sim/scenario/executable_cache.h"
 
 namespace tpusim {
 
@@ -96,6 +97,10 @@ struct Output {
 struct HloFile {
   std::string path;
   Module module;
+  std::shared_ptr<ExecutableCache> executables = std::make_shared<ExecutableCache>();
+
+  // With `partitions`: the same program on shards, without the slices and gathers at its ends.
+  std::optional<Module> sharded;
 };
 
 struct Scenario {
@@ -105,6 +110,7 @@ struct Scenario {
   std::string description;
   Slice slice;
   int64_t replicas = 1;
+  int64_t partitions = 1;  // Cores that share the data of the one replica, and give whole results.
   int64_t steps = 1;
   int64_t batch = 0;  // 0: all rows.
   bool highest_precision = false;
@@ -117,6 +123,7 @@ struct Scenario {
   std::vector<HloFile> hlo_files;  // The smallest first.
   std::vector<NamedOp> ops;
 
+  int64_t cores() const { return replicas * partitions; }
   absl::string_view precision() const { return highest_precision ? "highest" : "default"; }
 
   bool IsPerRow(Axis axis) const { return !axis.fixed() && dimensions[axis.dimension].per_row; }
