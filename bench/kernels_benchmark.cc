@@ -5,8 +5,8 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "ops/import/hlo/parser.h"
 #include "runtime/exec/pod.h"
+#include "runtime/passes/pipeline.h"
 
 namespace tpusim {
 namespace {
@@ -107,7 +107,7 @@ absl::Status Measure(benchmark::State& state, const Case& kernel) {
                                                 {"$M", absl::StrCat(side - 1)},
                                                 {"$H", absl::StrCat(side / 2)},
                                                 {"$S", absl::StrCat(side / 16)}});
-  ASSIGN_OR_RETURN(const Module module, ParseModule(text));
+  ASSIGN_OR_RETURN(const Module module, ImportHlo(text));
   ASSIGN_OR_RETURN(Executable executable, Executable::Compile(module, kernel.replicas, {}));
   std::vector<Argument> arguments;
   for (Value parameter : module.entry->parameters) {

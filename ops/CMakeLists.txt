@@ -1,4 +1,4 @@
-# One core's worth: tensors, HLO, kernels and named ops. No files, JSON or threads.
+# One core's worth: tensors, HLO, analyses, kernels and named ops. No files, JSON or threads.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(tpusim_ops STATIC ${sources})
 target_include_directories(tpusim_ops PUBLIC ${PROJECT_SOURCE_DIR})

@@ -1,9 +1,9 @@
 #include "ops/builder/builder.h"
 
 #include "ops/base/limit.h"
-#include "ops/cpu/loop/lanes.h"
-#include "ops/cpu/window.h"
+#include "ops/defs/elementwise.h"
 #include "ops/defs/op_table.h"
+#include "ops/defs/window.h"
 
 namespace tpusim {
 
@@ -170,6 +170,10 @@ Value Builder::Iota(DType type, const Sizes& sizes, int64_t dim) {
       Op(Opcode::kIota, {}, {.dimensions = {0}}, {Shape(DType::kS32, {sizes[dim].bound})});
   if (sizes[dim].real) counts = SetSize(counts, 0, sizes[dim].real);
   return Broadcast(Convert(counts, type), sizes, {dim});
+}
+
+Value Builder::Zeros(const Shape& shape) {
+  return Broadcast(Scalar(shape.type, 0.0), FixedSizes(shape.dims), {});
 }
 
 Value Builder::SetSize(Value x, int64_t dim, Value size) {

@@ -73,6 +73,7 @@ class Builder {
   Value Reshape(Value x, const Sizes& sizes);
   Value Broadcast(Value x, const Sizes& sizes, Ints mapping);
   Value Iota(DType type, const Sizes& sizes, int64_t dim);
+  Value Zeros(const Shape& shape);
   Value Splat(Value scalar, Value like) { return Broadcast(scalar, SizesOf(like), {}); }
   Value Like(Value like, Number number) { return Splat(Scalar(like.type(), number), like); }
   Value SetSize(Value x, int64_t dim, Value size);

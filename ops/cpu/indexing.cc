@@ -1,62 +1,15 @@
-// Ops that take positions from data: dynamic-slice, dynamic-update-slice, gather and scatter.
-#include "ops/base/text.h"
+// Kernels that take positions from data: dynamic-slice, dynamic-update-slice, gather and scatter.
+#include "ops/defs/indexing.h"
+
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
+#include "ops/cpu/kernel/kernel_def.h"
 #include "ops/cpu/kernel/prefetch.h"
+#include "ops/cpu/kernels.h"
 #include "ops/cpu/loop/element_function.h"
-#include "ops/defs/op_table.h"
 
 namespace tpusim {
 namespace {
-
-absl::Status CheckStarts(const Inference& in, int first) {
-  REQUIRE(in.operand_count() >= first && in.operand_count() == first + in.operand(0).rank(),
-          "needs a start for each dimension");
-  for (int i = first; i < in.operand_count(); ++i) {
-    REQUIRE(in.operand(i).rank() == 0 && IsInteger(in.operand(i).type),
-            "the starts must be integer scalars");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckFits(int64_t slice, const Extent& whole) {
-  REQUIRE(slice >= 0 && (whole.bounded || slice <= whole.size), "a slice of ", slice,
-          " does not fit in the size ", whole.size);
-  return absl::OkStatus();
-}
-
-// A slice as long as the bound means the whole dimension, so it takes the real size.
-Extent SliceExtent(const Inference& in, int64_t dim, int64_t result_dim) {
-  const Extent whole = in.extent(0, dim);
-  const int64_t size = in.attrs.sizes[dim];
-  const bool takes_all =
-      in.real_sizes() ? in.op.shape().bounded(result_dim) : whole.bounded && size >= whole.size;
-  return takes_all ? whole : Extent{size};
-}
-
-absl::Status InferDynamicSlice(Inference& in) {
-  RETURN_IF_ERROR(CheckStarts(in, 1));
-  REQUIRE(std::ssize(in.attrs.sizes) == in.operand(0).rank(), "needs a size for each dimension");
-  Extents result;
-  for (int d = 0; d < in.operand(0).rank(); ++d) {
-    result.push_back(SliceExtent(in, d, d));
-    RETURN_IF_ERROR(CheckFits(result[d].size, in.extent(0, d)));
-  }
-  return in.Result(in.operand(0).type, result);
-}
-
-absl::Status InferDynamicUpdateSlice(Inference& in) {
-  RETURN_IF_ERROR(CheckStarts(in, 2));
-  REQUIRE(in.operand(1).type == in.operand(0).type && in.operand(1).rank() == in.operand(0).rank(),
-          "the update must have the operand's type and rank");
-  for (int d = 0; d < in.operand(0).rank(); ++d) {
-    const Extent update = in.extent(1, d);
-    const Extent whole = in.extent(0, d);
-    if (whole.bounded && update.size == whole.size) RETURN_IF_ERROR(in.Tie(update, whole).status());
-    if (!update.bounded) RETURN_IF_ERROR(CheckFits(update.size, whole));
-  }
-  return in.Result(in.operand(0).type, in.extents(0));
-}
 
 // Where a slice starts, moved so that it lies inside.
 int64_t ClampedOffset(const View& whole, IntSpan slice, Operands starts) {
@@ -72,12 +25,10 @@ int64_t ClampedOffset(const View& whole, IntSpan slice, Operands starts) {
 absl::StatusOr<Kernel> PrepareDynamicSlice(const Instruction& op) {
   const View whole = View::Dense(op.operand_shape(0).dims);
   const Dims slice = op.shape().dims;
-  const auto start = [=](Operands all) { return ClampedOffset(whole, slice, all.subspan(1)); };
-  if (op.attrs().may_alias && whole.Cropped(slice).IsContiguous())
-    return Kernel{.storage = Kernel::Storage::kAlias, .alias_offset = start};
   const BoxCopy copy(ByteWidth(op.shape().type), View::Dense(slice), whole.Cropped(slice));
   return Kernel{[=](const KernelCall& call) {
-    copy(call.result().data(), call.operand(0).element(start(call.operands)));
+    copy(call.result().data(),
+         call.operand(0).element(ClampedOffset(whole, slice, call.operands.subspan(1))));
   }};
 }
 
@@ -90,103 +41,6 @@ absl::StatusOr<Kernel> PrepareDynamicUpdateSlice(const Instruction& op) {
          call.operand(1).data());
   };
   return Kernel{run, Kernel::Storage::kInPlace};
-}
-
-// Gather and scatter relate three arrays: the operand, the indices, and the slices, which are a
-// gather's result or a scatter's updates. The slices have the indices' dimensions ("positions") and
-// the operand's that are neither collapsed nor batched ("windows").
-struct IndexedDims {
-  IndexedDims(const Attributes& attrs, int operand_rank, int index_rank)
-      : index_positions(Complement(index_rank, {attrs.index_vector_dim})),
-        operand_windows(
-            Complement(operand_rank, Join({attrs.collapsed_dims, attrs.operand_batch}))),
-        slice_rank(static_cast<int>(index_positions.size() + operand_windows.size())),
-        slice_positions(Complement(slice_rank, attrs.window_dims)) {}
-
-  Ints index_positions;
-  Ints operand_windows;
-  int slice_rank;
-  Ints slice_positions;
-};
-
-absl::StatusOr<IndexedDims> CheckIndexing(Inference& in, int indices) {
-  const Attributes& attrs = in.attrs;
-  const int rank = in.operand(0).rank();
-  const Shape& index = in.operand(indices);
-  REQUIRE(IsInteger(index.type), "the indices must be integers");
-  REQUIRE(attrs.index_vector_dim >= 0 && attrs.index_vector_dim <= index.rank(),
-          "index_vector_dim is out of range");
-  const bool has_vector = attrs.index_vector_dim < index.rank();
-  RETURN_IF_ERROR(in.Tie(has_vector ? in.extent(indices, attrs.index_vector_dim) : Extent{1},
-                         {std::ssize(attrs.index_map)})
-                      .status());
-  RETURN_IF_ERROR(in.CheckDims("collapsed and batching dimensions",
-                               Join({attrs.collapsed_dims, attrs.operand_batch}), rank));
-  RETURN_IF_ERROR(in.CheckDims("indexed and batching dimensions",
-                               Join({attrs.index_map, attrs.operand_batch}), rank));
-  RETURN_IF_ERROR(
-      in.CheckDims("the indices' batching dimensions", attrs.index_batch, index.rank()));
-  REQUIRE(attrs.index_batch.size() == attrs.operand_batch.size() &&
-              !Contains(attrs.index_batch, attrs.index_vector_dim),
-          "the batching dimensions do not pair up");
-  for (size_t i = 0; i < attrs.index_batch.size(); ++i) {
-    RETURN_IF_ERROR(
-        in.Tie(in.extent(0, attrs.operand_batch[i]), in.extent(indices, attrs.index_batch[i]))
-            .status());
-  }
-  const IndexedDims dims(attrs, rank, index.rank());
-  REQUIRE(dims.slice_rank <= kMaxRank && attrs.window_dims.size() == dims.operand_windows.size(),
-          "the window dimensions ", ListText(attrs.window_dims), " do not suit the operand");
-  RETURN_IF_ERROR(in.CheckDims("the window dimensions", attrs.window_dims, dims.slice_rank));
-  return dims;
-}
-
-absl::Status InferGather(Inference& in) {
-  ASSIGN_OR_RETURN(const IndexedDims dims, CheckIndexing(in, 1));
-  REQUIRE(std::ssize(in.attrs.sizes) == in.operand(0).rank(),
-          "needs a slice size for each dimension");
-  Extents result(dims.slice_rank);
-  for (size_t i = 0; i < dims.slice_positions.size(); ++i) {
-    result[dims.slice_positions[i]] = in.extent(1, dims.index_positions[i]);
-  }
-  for (size_t i = 0; i < dims.operand_windows.size(); ++i) {
-    Extent& window = result[in.attrs.window_dims[i]];
-    window = SliceExtent(in, dims.operand_windows[i], in.attrs.window_dims[i]);
-    RETURN_IF_ERROR(CheckFits(window.size, in.extent(0, dims.operand_windows[i])));
-  }
-  RETURN_IF_ERROR(in.Result(in.operand(0).type, result));
-  if (in.shapes[0].is_static() && in.shapes[0].elements() > 0) {
-    for (int64_t d : in.attrs.collapsed_dims) RETURN_IF_ERROR(CheckFits(1, in.extent(0, d)));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status InferScatter(Inference& in) {
-  const int count = in.operand_count() / 2;
-  REQUIRE(count > 0 && in.operand_count() == 2 * count + 1,
-          "needs arrays, indices, and updates for each array");
-  ASSIGN_OR_RETURN(const Extents result, in.TieOperands(0, count));
-  ASSIGN_OR_RETURN(const Extents updates, in.TieOperands(count + 1, count));
-  ASSIGN_OR_RETURN(const IndexedDims dims, CheckIndexing(in, count));
-  RETURN_IF_ERROR(in.CheckCombiner(count));
-  REQUIRE(std::ssize(updates) == dims.slice_rank, "the updates must have rank ", dims.slice_rank);
-  for (size_t i = 0; i < dims.slice_positions.size(); ++i) {
-    RETURN_IF_ERROR(
-        in.Tie(updates[dims.slice_positions[i]], in.extent(count, dims.index_positions[i]))
-            .status());
-  }
-  for (size_t i = 0; i < dims.operand_windows.size(); ++i) {
-    const Extent& window = updates[in.attrs.window_dims[i]];
-    const Extent& whole = result[dims.operand_windows[i]];
-    if (whole.bounded && window.size == whole.size) RETURN_IF_ERROR(in.Tie(window, whole).status());
-    if (!window.bounded) RETURN_IF_ERROR(CheckFits(window.size, whole));
-  }
-  for (int i = 0; i < count; ++i) {
-    REQUIRE(in.operand(count + 1 + i).type == in.operand(i).type,
-            "updates must have their array's type");
-    RETURN_IF_ERROR(in.Result(in.operand(i).type, result));
-  }
-  return absl::OkStatus();
 }
 
 // Finds where each slice lies in the operand and among the slices.
@@ -344,18 +198,24 @@ absl::StatusOr<Kernel> PrepareScatter(const Instruction& op) {
   return Kernel{scatter, Kernel::Storage::kInPlace};
 }
 
-double ScatterFlops(const Instruction& op) {
-  return static_cast<double>(op.operands.back().shape().elements());
-}
-
 }  // namespace
 
-OpDefs IndexingOps() {
+absl::StatusOr<Kernel> PrepareSliceOfReadOnly(const Instruction& instruction) {
+  const View whole = View::Dense(instruction.operand_shape(0).dims);
+  const Dims slice = instruction.shape().dims;
+  if (!whole.Cropped(slice).IsContiguous()) return Prepare(instruction);
+  return Kernel{
+      .storage = Kernel::Storage::kAlias,
+      .alias_offset = [=](Operands all) { return ClampedOffset(whole, slice, all.subspan(1)); },
+      .results = instruction.shapes};
+}
+
+KernelDefs IndexingKernels() {
   return {
-      {Opcode::kDynamicSlice, InferDynamicSlice, PrepareDynamicSlice},
-      {Opcode::kDynamicUpdateSlice, InferDynamicUpdateSlice, PrepareDynamicUpdateSlice},
-      {Opcode::kGather, InferGather, PrepareGather},
-      {Opcode::kScatter, InferScatter, PrepareScatter, ScatterFlops},
+      {Opcode::kDynamicSlice, PrepareDynamicSlice},
+      {Opcode::kDynamicUpdateSlice, PrepareDynamicUpdateSlice},
+      {Opcode::kGather, PrepareGather},
+      {Opcode::kScatter, PrepareScatter},
   };
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernel/kernel_def.h"
 
 namespace tpusim {
 namespace {
@@ -85,19 +85,6 @@ void FillThreeFry(uint64_t* state, const Tensor& bits) {
   }
 }
 
-absl::Status InferRngBitGenerator(Inference& in) {
-  const Shape& state = in.operand(0);
-  REQUIRE(state == Shape(DType::kU64, {2}) || state == Shape(DType::kU64, {3}),
-          "the state must be u64[2] or u64[3]");
-  const std::string& algorithm = in.attrs.algorithm;
-  REQUIRE(algorithm == "rng_default" || algorithm == "rng_philox" || algorithm == "rng_three_fry",
-          "the algorithm must be rng_default, rng_philox or rng_three_fry");
-  ASSIGN_OR_RETURN(const Extents bits, in.DeclaredExtents(1));
-  REQUIRE(in.op.shapes[1].type != DType::kPred, "cannot give pred");
-  RETURN_IF_ERROR(in.Results({state}));
-  return in.Result(in.op.shapes[1].type, bits);
-}
-
 absl::StatusOr<Kernel> PrepareRngBitGenerator(const Instruction& op) {
   return Kernel{[three_fry = op.attrs().algorithm == "rng_three_fry"](const KernelCall& call) {
     auto* state = call.result().data<uint64_t>();
@@ -109,15 +96,8 @@ absl::StatusOr<Kernel> PrepareRngBitGenerator(const Instruction& op) {
   }};
 }
 
-double RngFlops(const Instruction& op) {
-  constexpr double kOpsPerWord = 50;
-  return kOpsPerWord * static_cast<double>(op.shapes[1].elements());
-}
-
 }  // namespace
 
-OpDefs RandomOps() {
-  return {{Opcode::kRngBitGenerator, InferRngBitGenerator, PrepareRngBitGenerator, RngFlops}};
-}
+KernelDefs RandomKernels() { return {{Opcode::kRngBitGenerator, PrepareRngBitGenerator}}; }
 
 }  // namespace tpusim

@@ -3,20 +3,10 @@
 
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernel/kernel_def.h"
 
 namespace tpusim {
 namespace {
-
-absl::Status InferReduce(Inference& in) {
-  ASSIGN_OR_RETURN(const Extents all, CheckReduction(in));
-  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
-  Extents kept;
-  for (int64_t d : Complement(std::ssize(all), in.attrs.dimensions)) kept.push_back(all[d]);
-  for (int i = 0; i < in.operand_count() / 2; ++i)
-    RETURN_IF_ERROR(in.Result(in.operand(i).type, kept));
-  return absl::OkStatus();
-}
 
 // Few rows leave little to do side by side, and long ones lie far apart in memory. Folding groups
 // of neighbours first mends both, and keeps the order, on which an arg-max over NaNs depends.
@@ -63,21 +53,7 @@ absl::StatusOr<Kernel> PrepareReduce(const Instruction& op) {
   }};
 }
 
-double ReduceFlops(const Instruction& op) {
-  return static_cast<double>(op.operand_shape(0).elements()) *
-         static_cast<double>(op.shapes.size());
-}
-
 }  // namespace
-
-absl::StatusOr<Extents> CheckReduction(Inference& in) {
-  const int count = in.operand_count() / 2;
-  REQUIRE(count > 0 && in.operand_count() == 2 * count,
-          "needs arrays, and an initial value for each");
-  for (int i = 0; i < count; ++i) RETURN_IF_ERROR(in.CheckScalar(count + i, in.operand(i).type));
-  RETURN_IF_ERROR(in.CheckCombiner(count));
-  return in.TieOperands(0, count);
-}
 
 void FoldOffsets(const ElementFunction& function, absl::Span<const Tensor> inputs,
                  const View& lanes, IntSpan offsets, Operands initial,
@@ -113,6 +89,6 @@ void FoldOffsets(const ElementFunction& function, absl::Span<const Tensor> input
       });
 }
 
-OpDefs ReduceOps() { return {{Opcode::kReduce, InferReduce, PrepareReduce, ReduceFlops}}; }
+KernelDefs ReduceKernels() { return {{Opcode::kReduce, PrepareReduce}}; }
 
 }  // namespace tpusim

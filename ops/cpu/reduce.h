@@ -1,7 +1,6 @@
 #pragma once
 
 #include "ops/cpu/loop/element_function.h"
-#include "ops/defs/inference.h"
 
 namespace tpusim {
 
@@ -10,8 +9,5 @@ namespace tpusim {
 void FoldOffsets(const ElementFunction& function, absl::Span<const Tensor> inputs,
                  const View& lanes, IntSpan offsets, Operands initial,
                  absl::Span<const Tensor> results, Worker& worker);
-
-// Checks operands (arrays..., initial values...) and the reducer. Returns the arrays' sizes.
-absl::StatusOr<Extents> CheckReduction(Inference& in);
 
 }  // namespace tpusim

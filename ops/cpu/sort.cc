@@ -8,8 +8,8 @@
 #include "ops/builder/builder.h"
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
+#include "ops/cpu/kernel/kernel_def.h"
 #include "ops/cpu/loop/element_function.h"
-#include "ops/defs/op_table.h"
 
 namespace tpusim {
 namespace {
@@ -228,28 +228,6 @@ class SortKernel {
   std::vector<KeyOrder> orders_;
 };
 
-absl::Status InferSort(Inference& in) {
-  ASSIGN_OR_RETURN(const Extents result, in.TieOperands(0, in.operand_count()));
-  REQUIRE(in.attrs.dimensions.size() == 1, "needs one dimension");
-  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
-  std::vector<DType> pairs;
-  for (Value operand : in.op.operands) {
-    pairs.insert(pairs.end(), 2, operand.type());
-    RETURN_IF_ERROR(in.Result(operand.type(), result));
-  }
-  return in.CheckFunction(0, pairs, {DType::kPred});
-}
-
-absl::Status InferTopK(Inference& in) {
-  Extents result = in.extents(0);
-  REQUIRE(!result.empty(), "needs a dimension");
-  REQUIRE(in.attrs.k >= 0 && (result.back().bounded || in.attrs.k <= result.back().size),
-          "cannot take ", in.attrs.k, " of ", result.back().size, " elements");
-  result.back() = {in.attrs.k};
-  RETURN_IF_ERROR(in.Result(in.operand(0).type, result));
-  return in.Result(DType::kS32, result);
-}
-
 absl::StatusOr<Kernel> PrepareTopK(const Instruction& op) {
   return Kernel{
       [k = op.attrs().k, order = KeyOrder{op.attrs().largest, true}](const KernelCall& call) {
@@ -269,21 +247,10 @@ absl::StatusOr<Kernel> PrepareTopK(const Instruction& op) {
       }};
 }
 
-// The compare-and-swaps of a sorting network, which is what a TPU runs.
-double SortFlops(const Instruction& op) {
-  const Shape& input = op.operand_shape(0);
-  const bool sorts = op.opcode == Opcode::kSort;
-  const double levels = std::log2(
-      static_cast<double>((sorts ? input.dims[op.attrs().dimensions[0]] : op.attrs().k) + 1));
-  return static_cast<double>(input.elements()) * static_cast<double>(op.shapes.size()) * levels *
-         (levels + 1) / 2;
-}
-
 }  // namespace
 
-OpDefs SortOps() {
-  return {{Opcode::kSort, InferSort, SortKernel::Prepare, SortFlops},
-          {Opcode::kTopK, InferTopK, PrepareTopK, SortFlops}};
+KernelDefs SortKernels() {
+  return {{Opcode::kSort, SortKernel::Prepare}, {Opcode::kTopK, PrepareTopK}};
 }
 
 }  // namespace tpusim

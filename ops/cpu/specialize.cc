@@ -1,5 +1,7 @@
 #include "ops/cpu/specialize.h"
 
+#include "ops/defs/op_table.h"
+
 namespace tpusim {
 namespace {
 

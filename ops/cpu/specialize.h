@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernels.h"
 
 namespace tpusim {
 

@@ -93,6 +93,32 @@ absl::Status InferAllToAll(Inference& in) {
   return in.Result(in.operand(0).type, result);
 }
 
+// (input, output, input offsets, send sizes, output offsets, receive sizes) gives the new output.
+absl::Status InferRaggedAllToAll(Inference& in) {
+  const auto fits = [](Value x) { return x.rank() > 0 && x.shape().is_static(); };
+  REQUIRE(std::ranges::all_of(in.op.operands, fits), "needs six arrays of fixed sizes");
+  return in.Results({in.operand(1)});
+}
+
+DimMap AllGatherDims(Value result) {
+  return DimsOf(result, 0, result->attrs().dimensions, DimLink::Kind::kGathered);
+}
+
+DimMap ReduceScatterDims(Value result) {
+  return DimsOf(result, 0, result->attrs().dimensions, DimLink::Kind::kPart);
+}
+
+DimMap AllToAllDims(Value result) {
+  const Ints& axes = result->attrs().dimensions;
+  if (axes.empty()) return SameDims(result);
+  if (axes.front() == axes.back()) return DimsOf(result, 0, axes, DimLink::Kind::kMixed);
+  DimMap map = DimsOf(result, 0, {axes.front()}, DimLink::Kind::kPart);
+  map.links[axes.back()].kind = DimLink::Kind::kGathered;
+  return map;
+}
+
+DimMap RaggedAllToAllDims(Value result) { return DimsOf(result, 1); }
+
 absl::Status CheckListedOnce(absl::string_view lists, IntSpan ids, int64_t count,
                              bool must_list_all) {
   std::vector<bool> seen(count);
@@ -129,11 +155,25 @@ absl::Status CheckCoreLists(Opcode opcode, absl::Span<const Ints> lists, int64_t
   return CheckListedOnce("the groups", ids, count, opcode != Opcode::kCollectiveBroadcast);
 }
 
+// Their time is that of the links, which `estimate` works out from the slice.
 OpDefs CollectiveOps() {
+  using enum FusionRole;
+  using enum Opcode;
   return {
-      {Opcode::kAllGather, InferAllGather},    {Opcode::kAllReduce, InferAllReduce},
-      {Opcode::kAllToAll, InferAllToAll},      {Opcode::kCollectiveBroadcast, InferSent},
-      {Opcode::kCollectivePermute, InferSent}, {Opcode::kReduceScatter, InferReduceScatter},
+      {kAllGather, InferAllGather, AllGatherDims, NoArithmetic, kAlone,
+       "dimensions channel_id? replica_groups? use_global_device_ids?", /*moved_operands=*/1},
+      {kAllReduce, InferAllReduce, SameDims, NoArithmetic, kAlone,
+       "channel_id? replica_groups? use_global_device_ids? to_apply"},
+      {kAllToAll, InferAllToAll, AllToAllDims, NoArithmetic, kAlone,
+       "dimensions? channel_id? replica_groups? use_global_device_ids?", OpDef::kAllOperands},
+      {kCollectiveBroadcast, InferSent, SameDims, NoArithmetic, kAlone,
+       "channel_id? replica_groups? use_global_device_ids?", /*moved_operands=*/1},
+      {kCollectivePermute, InferSent, SameDims, NoArithmetic, kAlone,
+       "channel_id? source_target_pairs? use_global_device_ids?", /*moved_operands=*/1},
+      {kRaggedAllToAll, InferRaggedAllToAll, RaggedAllToAllDims, NoArithmetic, kAlone,
+       "dimensions? channel_id? replica_groups? use_global_device_ids?", /*moved_operands=*/2},
+      {kReduceScatter, InferReduceScatter, ReduceScatterDims, NoArithmetic, kAlone,
+       "dimensions channel_id? replica_groups? use_global_device_ids? to_apply"},
   };
 }
 

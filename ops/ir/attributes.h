@@ -22,6 +22,11 @@ struct PadDim {
   bool operator==(const PadDim&) const = default;
 };
 
+// The size of a dimension after padding, which may be negative.
+inline int64_t PaddedSize(int64_t size, const PadDim& pad) {
+  return pad.low + size + std::max<int64_t>(size - 1, 0) * pad.interior + pad.high;
+}
+
 struct WindowDim {
   int64_t size = 1;
   int64_t stride = 1;
@@ -83,8 +88,12 @@ struct Attributes {
   Precision precision = Precision::kDefault;
   bool use_onednn = false;
 
-  // dynamic-slice: nothing will update the operand in place, so the result may be a part of it.
-  bool may_alias = false;
+  // ragged-dot
+  Ints lhs_ragged, rhs_group;
+
+  // batch-norm-*
+  double epsilon = 0;
+  int64_t feature_index = 0;
 
   // gather and scatter, which mirror each other
   Ints window_dims, collapsed_dims, index_map, operand_batch, index_batch;
@@ -114,6 +123,7 @@ struct Attributes {
   std::string algorithm;            // Of a random generator.
   std::string target;               // Of a custom call.
   std::string backend_config;
+  std::string frontend_attributes;  // Of a custom call, as in the text.
   std::string message;  // Of an assert; $0, $1... stand for the operands after the condition.
 
   bool operator==(const Attributes&) const = default;

@@ -55,16 +55,19 @@ const Instruction& Computation::Append(Instruction instruction) {
   instruction.id = size();
   ++inlined_size_;
   has_collectives_ |= instruction.op_class() == OpClass::kCollective;
-  reads_core_id_ |= instruction.opcode == Opcode::kCoreId ||
-                    instruction.opcode == Opcode::kReplicaId ||
-                    instruction.opcode == Opcode::kPartitionId;
+  opcodes_.set(static_cast<size_t>(instruction.opcode));
   for (const ComputationPtr& callee : instruction.called) {
     depth_ = std::max(depth_, callee->depth_ + 1);
     inlined_size_ = std::min(inlined_size_ + callee->inlined_size_, int64_t{1} << 61);
     has_collectives_ |= callee->has_collectives_;
-    reads_core_id_ |= callee->reads_core_id_;
+    opcodes_ |= callee->opcodes_;
   }
   return instructions_.emplace_back(std::move(instruction));
+}
+
+bool Computation::reads_core_id() const {
+  return Contains(Opcode::kCoreId) || Contains(Opcode::kReplicaId) ||
+         Contains(Opcode::kPartitionId);
 }
 
 std::vector<int> Computation::ReaderCounts() const {

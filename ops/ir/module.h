@@ -3,6 +3,7 @@
 // the printer puts them back.
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <memory>
 #include <string>
@@ -128,7 +129,8 @@ class Computation {
 
   // Here or in a computation that it calls.
   bool has_collectives() const { return has_collectives_; }
-  bool reads_core_id() const { return reads_core_id_; }
+  bool reads_core_id() const;
+  bool Contains(Opcode opcode) const { return opcodes_[static_cast<size_t>(opcode)]; }
 
   // By id: whether the results depend on the instruction.
   std::vector<bool> Live() const;
@@ -144,7 +146,7 @@ class Computation {
   int depth_ = 0;
   int64_t inlined_size_ = 0;
   bool has_collectives_ = false;
-  bool reads_core_id_ = false;
+  std::bitset<kAllOpcodes.size()> opcodes_;
 };
 
 // A table with an entry for each value of one computation.
@@ -195,6 +197,9 @@ struct Module {
 
   // It has sharding annotations that no partitioner has acted on yet.
   bool awaits_partitioning = false;
+
+  // As in the text. They hold the meshes that a shard_map names.
+  std::string frontend_attributes;
 
   // Parameters that a shard_map leaves unused. Nothing states their local shapes.
   Ints shapeless_parameters;

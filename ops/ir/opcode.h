@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -17,7 +18,7 @@ enum class OpClass : uint8_t {
 inline constexpr int kAnyArity = -1;
 
 // X(enumerator, name, operand count, class). The last four are tpusim's own: plain HLO cannot say
-// all that ragged programs and the compiler need.
+// all that ragged programs and the compiler need. All else about an opcode is in its `OpDef`.
 #define TPUSIM_OPCODES(X)                                             \
   X(kAbs, "abs", 1, kElementwise)                                     \
   X(kAcos, "acos", 1, kElementwise)                                   \
@@ -29,8 +30,12 @@ inline constexpr int kAnyArity = -1;
   X(kAnd, "and", 2, kElementwise)                                     \
   X(kAsin, "asin", 1, kElementwise)                                   \
   X(kAsinh, "asinh", 1, kElementwise)                                 \
+  X(kAtan, "atan", 1, kElementwise)                                   \
   X(kAtan2, "atan2", 2, kElementwise)                                 \
   X(kAtanh, "atanh", 1, kElementwise)                                 \
+  X(kBatchNormGrad, "batch-norm-grad", 5, kOther)                     \
+  X(kBatchNormInference, "batch-norm-inference", 5, kOther)           \
+  X(kBatchNormTraining, "batch-norm-training", 3, kOther)             \
   X(kBitcastConvert, "bitcast-convert", 1, kOther)                    \
   X(kBroadcast, "broadcast", 1, kView)                                \
   X(kCall, "call", kAnyArity, kOther)                                 \
@@ -58,8 +63,10 @@ inline constexpr int kAnyArity = -1;
   X(kDynamicUpdateSlice, "dynamic-update-slice", kAnyArity, kOther)   \
   X(kErf, "erf", 1, kElementwise)                                     \
   X(kExp, "exponential", 1, kElementwise)                             \
+  X(kExp2, "exp2", 1, kElementwise)                                   \
   X(kExpm1, "exponential-minus-one", 1, kElementwise)                 \
   X(kFloor, "floor", 1, kElementwise)                                 \
+  X(kFma, "fma", 3, kElementwise)                                     \
   X(kFusion, "fusion", kAnyArity, kOther)                             \
   X(kGather, "gather", 2, kOther)                                     \
   X(kGetDimensionSize, "get-dimension-size", 1, kOther)               \
@@ -67,10 +74,12 @@ inline constexpr int kAnyArity = -1;
   X(kIsFinite, "is-finite", 1, kElementwise)                          \
   X(kLog, "log", 1, kElementwise)                                     \
   X(kLog1p, "log-plus-one", 1, kElementwise)                          \
+  X(kLog2, "log2", 1, kElementwise)                                   \
   X(kLogistic, "logistic", 1, kElementwise)                           \
   X(kMap, "map", kAnyArity, kOther)                                   \
   X(kMaximum, "maximum", 2, kElementwise)                             \
   X(kMinimum, "minimum", 2, kElementwise)                             \
+  X(kMulhi, "mulhi", 2, kElementwise)                                 \
   X(kMultiply, "multiply", 2, kElementwise)                           \
   X(kNegate, "negate", 1, kElementwise)                               \
   X(kNot, "not", 1, kElementwise)                                     \
@@ -81,6 +90,8 @@ inline constexpr int kAnyArity = -1;
   X(kPartitionId, "partition-id", 0, kOther)                          \
   X(kPopcnt, "popcnt", 1, kElementwise)                               \
   X(kPower, "power", 2, kElementwise)                                 \
+  X(kRaggedAllToAll, "ragged-all-to-all", 6, kCollective)             \
+  X(kRaggedDot, "ragged-dot", 3, kOther)                              \
   X(kReduce, "reduce", kAnyArity, kOther)                             \
   X(kReducePrecision, "reduce-precision", 1, kElementwise)            \
   X(kReduceScatter, "reduce-scatter", 1, kCollective)                 \
@@ -125,9 +136,25 @@ enum class Opcode : uint8_t {
 #undef TPUSIM_ENUMERATOR
 };
 
+inline constexpr std::array kAllOpcodes = {
+#define TPUSIM_QUALIFIED(enumerator, ...) Opcode::enumerator,
+    TPUSIM_OPCODES(TPUSIM_QUALIFIED)
+#undef TPUSIM_QUALIFIED
+};
+
 absl::string_view OpcodeName(Opcode opcode);
 int Arity(Opcode opcode);
 OpClass ClassOf(Opcode opcode);
 std::optional<Opcode> FindOpcode(absl::string_view name);
+
+inline bool IsReshape(Opcode opcode) {
+  return opcode == Opcode::kReshape || opcode == Opcode::kDynamicReshape;
+}
+inline bool IsBroadcast(Opcode opcode) {
+  return opcode == Opcode::kBroadcast || opcode == Opcode::kDynamicBroadcast;
+}
+inline bool IsControlFlow(Opcode opcode) {
+  return opcode == Opcode::kWhile || opcode == Opcode::kConditional;
+}
 
 }  // namespace tpusim

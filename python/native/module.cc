@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "ops/base/text.h"
-#include "ops/import/hlo/parser.h"
 #include "python/native/bridge.h"
+#include "runtime/passes/pipeline.h"
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/check/check_output.h"
@@ -193,7 +193,7 @@ Rendered EstimateScenario(const Scenario& scenario, const Settings& settings) {
 Rendered EstimateHlo(const std::string& path, const std::optional<std::string>& text,
                      const Settings& settings) {
   const auto predicted = [&](const PodOptions&) -> absl::StatusOr<ScenarioEstimate> {
-    ASSIGN_OR_RETURN(const Module module, text ? At(path, ParseModule(*text, /*shapes_only=*/true))
+    ASSIGN_OR_RETURN(const Module module, text ? At(path, ImportHlo(*text, /*shapes_only=*/true))
                                                : LoadHlo(path, {.shapes_only = true}));
     return At(path, EstimateHlo(module, settings.read));
   };

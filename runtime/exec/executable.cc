@@ -1,7 +1,5 @@
 #include "runtime/exec/executable.h"
 
-#include "runtime/passes/inliner.h"
-#include "runtime/passes/passes.h"
 #include "runtime/plan/planner.h"
 
 namespace tpusim {
@@ -9,20 +7,20 @@ namespace tpusim {
 absl::StatusOr<Executable> Executable::Compile(const Module& module, int64_t replicas,
                                                const CompileOptions& options) {
   Executable executable;
-  executable.replicas_ = replicas;
-  ASSIGN_OR_RETURN(const ComputationPtr inlined, InlineModule(module, replicas));
-  ASSIGN_OR_RETURN(executable.entry_, ExpandForKernels(*inlined, options));
+  executable.context_ = {replicas, options};
+  ASSIGN_OR_RETURN(Module inlined, RunPasses(Stage::kInline, module, executable.context_));
+  ASSIGN_OR_RETURN(executable.module_,
+                   RunPasses(Stage::kExpand, std::move(inlined), executable.context_));
   return executable;
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> Executable::PlanFor(
     const std::vector<bool>& shared_arguments) {
   if (const auto known = plans_.find(shared_arguments); known != plans_.end()) return known->second;
-  ASSIGN_OR_RETURN(ComputationPtr program,
-                   PackReusedOperands(*entry_, shared_arguments, replicas_));
-  ASSIGN_OR_RETURN(program, HoistLoopInvariants(*program));
+  context_.shared_parameters = shared_arguments;
+  ASSIGN_OR_RETURN(const Module program, RunPasses(Stage::kSpecialize, module_, context_));
   ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan,
-                   MakePlan(program, shared_arguments, replicas_));
+                   MakePlan(program.entry, shared_arguments, context_.replicas));
   return plans_[shared_arguments] = std::move(plan);
 }
 

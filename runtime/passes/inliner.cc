@@ -1,10 +1,8 @@
-#include "runtime/passes/inliner.h"
-
 #include "ops/base/text.h"
 #include "ops/builder/builder.h"
 #include "ops/defs/op_table.h"
 #include "runtime/passes/core_groups.h"
-
+#include "runtime/passes/passes.h"
 namespace tpusim {
 namespace {
 
@@ -202,11 +200,13 @@ class Inliner {
 
 }  // namespace
 
-absl::StatusOr<ComputationPtr> InlineModule(const Module& module, int64_t replicas) {
-  REQUIRE(module.StatedCores() == 0 || module.StatedCores() == replicas, "the program is for ",
-          module.StatedCores(), " replicas, not ", replicas);
-  return Inliner(module, replicas)
-      .Flatten(*module.entry, ShapesOf(module.entry->parameters), nullptr);
+absl::Status InlineCalls(Module& module, const PassContext& context) {
+  REQUIRE(module.StatedCores() == 0 || module.StatedCores() == context.replicas,
+          "the program is for ", module.StatedCores(), " replicas, not ", context.replicas);
+  ASSIGN_OR_RETURN(module.entry,
+                   Inliner(module, context.replicas)
+                       .Flatten(*module.entry, ShapesOf(module.entry->parameters), nullptr));
+  return absl::OkStatus();
 }
 
 }  // namespace tpusim

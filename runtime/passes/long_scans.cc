@@ -1,6 +1,10 @@
-#include "runtime/passes/long_scans.h"
-
-#include "ops/cpu/window.h"
+// A running f32 total drifts, and stops growing at 2^24 times its terms. So a long scan becomes
+// scans of blocks, each then combined with the total of the blocks before it. In blocks of 2:
+//
+//   [1,2,3,4,5]  ->  [[1,3], [3,7], [5,5]] + [0, 3, 10]  ->  [1,3,6,10,15]
+#include "ops/defs/window.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
 
 namespace tpusim {
 namespace {
@@ -70,16 +74,20 @@ class BlockScanner {
   Builder& b_;
 };
 
-}  // namespace
-
-std::optional<Value> ExpandLongScan(const Instruction& op, Builder& b) {
+std::optional<Values> ExpandLongScan(const Instruction& op, Builder& b) {
   const std::optional<Scan> scan = AsScan(op);
   if (!scan || op.shape().rank() > kMaxRank - 4) return std::nullopt;
   const Value x = op.operands[0];
   const int64_t length = x.dims()[scan->axis];
   if (length <= kMaxPlainScanLength || length > kMaxDimension - kBlock) return std::nullopt;
   const auto oriented = [&](Value y) { return scan->backwards ? b.Reverse(y, {scan->axis}) : y; };
-  return oriented(BlockScanner(op, b).Scan(oriented(x), scan->axis));
+  return Values{oriented(BlockScanner(op, b).Scan(oriented(x), scan->axis))};
+}
+
+}  // namespace
+
+absl::Status ExpandLongScans(Module& module, const PassContext& /*context*/) {
+  return RewriteEach(module, {Opcode::kReduceWindow}, Simplifying::kYes, ExpandLongScan);
 }
 
 }  // namespace tpusim

@@ -1,4 +1,6 @@
+#include "ops/analysis/loops.h"
 #include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
 #include "runtime/passes/simplifier.h"
 
 namespace tpusim {
@@ -10,9 +12,10 @@ bool IsWorthHoisting(const Instruction& op) {
 }
 
 // A hoisted value joins the state, and passes through unchanged.
-absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Values operands, Builder& outer) {
-  ASSIGN_OR_RETURN(const ComputationPtr condition, HoistLoopInvariants(*loop.called[0]));
-  ASSIGN_OR_RETURN(const ComputationPtr body, HoistLoopInvariants(*loop.called[1]));
+absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Builder& outer) {
+  const ComputationPtr& condition = loop.called[0];
+  const ComputationPtr& body = loop.called[1];
+  Values operands = loop.operands;
   const std::vector<bool> invariant = InvariantInstructions(*body);
   ValueMap<Value> before(*body);
   before.Set(body->parameters, operands);
@@ -22,11 +25,6 @@ absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Values operands, Buil
   Values results =
       inner.Rebuild(*body, Values(state), [&](const Instruction& op, Values inner_operands) {
         if (invariant[op.id]) before.Set(op.results(), outer.Copy(op, before.Get(op.operands)));
-        if (op.opcode == Opcode::kDynamicSlice && invariant[op.operands[0]->id] &&
-            !invariant[op.id]) {
-          return Values{inner.Op(op.opcode, std::move(inner_operands),
-                                 {.sizes = op.attrs().sizes, .may_alias = true}, op.shapes)};
-        }
         if (!invariant[op.id] || !IsWorthHoisting(op))
           return inner.Copy(op, std::move(inner_operands));
         Values parameters;
@@ -67,30 +65,12 @@ absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Values operands, Buil
 
 }  // namespace
 
-// What can fail or wait stays inside, since the loop may not run at all.
-std::vector<bool> InvariantInstructions(const Computation& body) {
-  std::vector<bool> invariant(body.size());
-  for (size_t i = 0; i < body.parameters.size(); ++i)
-    invariant[body.parameters[i]->id] = body.results[i] == body.parameters[i];
-  for (const Instruction& op : body.instructions()) {
-    if (op.opcode == Opcode::kParameter || op.op_class() == OpClass::kCollective ||
-        IsControlFlow(op) || op.IsDynamic())
-      continue;
-    invariant[op.id] =
-        std::ranges::all_of(op.operands, [&](Value operand) { return invariant[operand->id]; });
-  }
-  return invariant;
-}
-
-absl::StatusOr<ComputationPtr> HoistLoopInvariants(const Computation& entry) {
-  Simplifier b;
-  return b.Finish(
-      b.Rebuild(entry, b.ParametersLike(entry), [&](const Instruction& op, Values operands) {
-        if (op.opcode != Opcode::kWhile)
-          return CopyThroughControlFlow(op, std::move(operands), b, HoistLoopInvariants);
-        absl::StatusOr<Values> results = HoistOutOf(op, std::move(operands), b);
+absl::Status HoistLoopInvariants(Module& module, const PassContext& /*context*/) {
+  return RewriteEach(
+      module, {Opcode::kWhile}, Simplifying::kYes, [](const Instruction& loop, Builder& b) {
+        absl::StatusOr<Values> results = HoistOutOf(loop, b);
         return results.ok() ? *std::move(results) : Values{b.Adopt(results.status())};
-      }));
+      });
 }
 
 }  // namespace tpusim

@@ -1,8 +1,10 @@
-#include "ops/cpu/gemm/dot.h"
+#include "ops/analysis/loops.h"
+#include "ops/analysis/uniformity.h"
 #include "ops/cpu/gemm/gemm_tiles.h"
+#include "ops/defs/products.h"
 #include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
 #include "runtime/passes/simplifier.h"
-#include "runtime/passes/uniformity.h"
 
 namespace tpusim {
 namespace {
@@ -86,15 +88,16 @@ class Packer {
 
 }  // namespace
 
-absl::StatusOr<ComputationPtr> PackReusedOperands(const Computation& entry,
-                                                  const std::vector<bool>& shared_parameters,
-                                                  int64_t replicas) {
-  Uniformity uniformity(replicas);
-  const ValueMap<bool>& uniform = uniformity.Of(entry, shared_parameters);
+absl::Status PackReusedOperands(Module& module, const PassContext& context) {
+  const Computation& entry = *module.entry;
+  if (!entry.Contains(Opcode::kDot)) return absl::OkStatus();
+  Uniformity uniformity(context.replicas);
+  const ValueMap<bool>& uniform = uniformity.Of(entry, context.shared_parameters);
   std::vector<bool> reused;
   for (const Instruction& op : entry.instructions())
     reused.push_back(!op.shapes.empty() && uniform[{&op}]);
-  return Packer().Run(entry, reused);
+  ASSIGN_OR_RETURN(module.entry, Packer().Run(entry, reused));
+  return absl::OkStatus();
 }
 
 }  // namespace tpusim

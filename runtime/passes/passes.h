@@ -1,42 +1,49 @@
-// Passes over an inlined computation. Each builds a new one through a `Simplifier`, and so also
-// drops dead code and repeats.
+// Each pass, in a file of its own. pipeline.cc names them and puts them in order.
 #pragma once
 
-#include "ops/builder/builder.h"
-#include "runtime/exec/executable.h"
+#include "runtime/passes/pipeline.h"
 
 namespace tpusim {
 
-// Brings every op into a form that has a fast kernel, and applies the TPU's precision to products.
-// Refuses what has no kernel.
-absl::StatusOr<ComputationPtr> ExpandForKernels(const Computation& entry,
-                                                const CompileOptions& options);
+using Pass = absl::Status(Module& module, const PassContext& context);
+
+// JAX lowers shard_map and pmap to an entry on whole arrays, around a call on local ones. This
+// makes the entry one replica's program: its parameters and results are the local arrays.
+Pass LocalizeShardMap;
+
+// Inlines calls and fusions, marks bounded dimensions, and spells out groups.
+Pass InlineCalls;
+
+// Replaces the custom calls that plain HLO can say, and drops annotations.
+Pass ExpandCustomCalls;
+
+// The three batch-norm ops in plain arithmetic.
+Pass ExpandBatchNorm;
+
+// ragged-dot and ragged-all-to-all, whose sizes are data, in ops of fixed sizes.
+Pass ExpandRaggedOps;
+
+// Cholesky and triangular-solve work in f32 or f64.
+Pass WidenLinearAlgebra;
+
+// Drops dead code and repeats, collapses views, and brings reductions into the forms that loops
+// run. The passes after it keep the program simplified.
+Pass Simplify;
+
+// Applies the TPU's precision to dots and convolutions, and gives their operands the kernel's type.
+Pass ExpandProducts;
+
+// Turns a long scan into scans of blocks.
+Pass ExpandLongScans;
+
+// Gives a loop bare memory in place of the zeros that it is sure to overwrite.
+Pass LeaveStacksUnfilled;
 
 // Lays out the right operand of a dot for the matrix kernel, where it is the same on all replicas
-// or in every iteration of a loop. Later passes see to it that this is then done once.
-absl::StatusOr<ComputationPtr> PackReusedOperands(const Computation& entry,
-                                                  const std::vector<bool>& shared_parameters,
-                                                  int64_t replicas);
+// or in every iteration of a loop. What follows sees to it that this is then done once.
+Pass PackReusedOperands;
 
 // Moves what a loop would compute in every iteration in front of it.
-absl::StatusOr<ComputationPtr> HoistLoopInvariants(const Computation& entry);
-
-using ComputationPass = absl::FunctionRef<absl::StatusOr<ComputationPtr>(const Computation&)>;
-
-// A copy of `op` with `pass` applied to each computation of a while or a conditional.
-Values CopyThroughControlFlow(const Instruction& op, Values operands, Builder& b,
-                              ComputationPass pass);
-
-inline bool IsControlFlow(const Instruction& op) {
-  return op.opcode == Opcode::kWhile || op.opcode == Opcode::kConditional;
-}
-
-// Whether a loop hands element `i` of its state on unchanged.
-inline bool PassesThrough(const Instruction& loop, size_t i) {
-  return loop.called[1]->results[i] == loop.called[1]->parameters[i];
-}
-
-// By id: whether an instruction of a loop's body gives the same in every iteration.
-std::vector<bool> InvariantInstructions(const Computation& body);
+Pass HoistLoopInvariants;
 
 }  // namespace tpusim

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernels.h"
 #include "runtime/collectives/rendezvous.h"
 
 namespace tpusim {

@@ -1,8 +1,9 @@
 #include "runtime/plan/planner.h"
 
+#include "ops/analysis/loops.h"
+#include "ops/analysis/uniformity.h"
+#include "ops/cpu/kernels.h"
 #include "ops/defs/op_table.h"
-#include "runtime/passes/passes.h"
-#include "runtime/passes/uniformity.h"
 #include "runtime/plan/phases.h"
 #include "runtime/plan/plan_writer.h"
 #include "runtime/plan/schedule.h"
@@ -21,7 +22,8 @@ enum class Mode : uint8_t {
 
 struct Binding {
   Slot slot;
-  bool owned = false;  // The computation that has it releases it after its last use.
+  bool owned = false;      // The computation that has it releases it after its last use.
+  bool read_only = false;  // It passes through a loop, so nothing in there updates it in place.
 };
 
 using Bindings = absl::InlinedVector<Binding, 2>;
@@ -184,6 +186,8 @@ class Planner {
       scope.started.push_back({thunk.index, {}, &op});
     } else if (op.IsDynamic()) {
       thunk.dynamic = std::make_unique<DynamicKernel>(op);
+    } else if (op.opcode == Opcode::kDynamicSlice && scope.bindings[task.operands[0]].read_only) {
+      ASSIGN_OR_RETURN(thunk.kernel, PrepareSliceOfReadOnly(op));
     } else {
       ASSIGN_OR_RETURN(thunk.kernel, At(op.Describe(), Prepare(op)));
     }
@@ -261,7 +265,7 @@ class Planner {
     Slots initial;
     for (Value result : task.results) {
       const Value operand = task.operands[result.index];
-      scope.bindings[result] = {scope.bindings[operand].slot, false};
+      scope.bindings[result] = {.slot = scope.bindings[operand].slot, .read_only = true};
       if (PassesThrough(loop, result.index)) continue;
       changing.push_back(result);
       initial.push_back(scope.bindings[operand].slot);

@@ -1,6 +1,7 @@
 #include "sim/check/blame.h"
 
-#include "runtime/passes/passes.h"
+#include "ops/analysis/loops.h"
+#include "ops/defs/op_table.h"
 #include "sim/check/tag_flow.h"
 
 namespace tpusim {
@@ -20,6 +21,10 @@ Values Field(absl::Span<const Traced> list, Value Traced::*field) {
   Values values;
   for (const Traced& traced : list) values.push_back(traced.*field);
   return values;
+}
+
+size_t MovedOperands(const Instruction& op) {
+  return std::min<size_t>(DefinitionOf(op.opcode).moved_operands, op.operands.size());
 }
 
 struct Goal {
@@ -72,24 +77,25 @@ class Tracer {
     if (!b.ok() || op.opcode == Opcode::kGetDimensionSize ||
         !(tagged || (goal_.non_finite && !in.empty())))
       return out;
-    if (IsControlFlow(op)) {
+    if (IsControlFlow(op.opcode)) {
       TraceControlFlow(op, in, out);
-    } else if (!MovesData(op)) {
-      for (Traced& result : out) TraceArithmetic(op, in, result);
+    } else if (MovedOperands(op) == 0) {
+      for (Value result : op.results()) TraceArithmetic(result, in, out[result.index]);
     } else if (tagged) {
       TraceMove(op, in, out);
     }
     return out;
   }
 
-  void TraceArithmetic(const Instruction& op, const TracedList& in, Traced& out) {
+  void TraceArithmetic(Value result, const TracedList& in, Traced& out) {
+    const Instruction& op = *result.instruction;
     Value cause;
     for (int k = 0; k < std::ssize(in); ++k) {
       if (in[k].padding)
         out.padding = Merge(Opcode::kOr, out.padding,
-                            padding_.Reach(op, k, in[k].padding, out.plain, /*anchored=*/true));
+                            padding_.Reach(result, k, in[k].padding, out.plain, /*anchored=*/true));
       if (in[k].label)
-        cause = Merge(Opcode::kMinimum, cause, labels_.Reach(op, k, in[k].label, out.plain));
+        cause = Merge(Opcode::kMinimum, cause, labels_.Reach(result, k, in[k].label, out.plain));
     }
     if (op.opcode == Opcode::kSelect)
       cause = Merge(Opcode::kMinimum, in[0].label,
@@ -101,7 +107,7 @@ class Tracer {
   Values Moved(const Instruction& op, const TracedList& in,
                Value (Tracer::*tag_of)(const Traced&)) {
     Instruction copy{op.opcode, Field(in, &Traced::poisoned), op.shapes, op.attributes};
-    for (size_t k = 0; k < DataOperandCount(op); ++k) copy.operands[k] = (this->*tag_of)(in[k]);
+    for (size_t k = 0; k < MovedOperands(op); ++k) copy.operands[k] = (this->*tag_of)(in[k]);
     return b.Add(std::move(copy));
   }
 
@@ -114,10 +120,11 @@ class Tracer {
         goal_.non_finite ? Values(out.size()) : Moved(op, in, &Tracer::PaddingOf);
     for (size_t i = 0; i < out.size(); ++i) {
       Value cause = may_give_zeros ? Flip(labels[i]) : labels[i];
-      for (size_t k = DataOperandCount(op); k < in.size(); ++k) {
+      for (size_t k = MovedOperands(op); k < in.size(); ++k) {
         if (in[k].label)
           cause = Merge(Opcode::kMinimum, cause,
-                        labels_.Reach(op, static_cast<int>(k), in[k].label, out[i].plain));
+                        labels_.Reach({&op, static_cast<int>(i)}, static_cast<int>(k), in[k].label,
+                                      out[i].plain));
       }
       const Value displaced =
           goal_.non_finite ? Value() : PaddingAfterSelection(op, in, paddings[i]);
@@ -153,7 +160,7 @@ class Tracer {
       const Value whole_rows =
           b.Copy(op, {padding_.Across(PaddingOf(in[0]), op.attrs().index_map), in[1].poisoned})[0];
       return in[1].padding
-                 ? b.Op(Opcode::kOr, {whole_rows, padding_.Reach(op, 1, in[1].padding, moved)})
+                 ? b.Op(Opcode::kOr, {whole_rows, padding_.Reach({&op}, 1, in[1].padding, moved)})
                  : whole_rows;
     }
     if (op.opcode != Opcode::kSlice && (op.opcode != Opcode::kDynamicSlice || in_loop_)) return {};

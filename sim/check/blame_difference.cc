@@ -1,4 +1,5 @@
 #include "ops/builder/builder.h"
+#include "ops/defs/op_table.h"
 #include "sim/check/blame.h"
 #include "sim/check/tag_flow.h"
 
@@ -112,7 +113,9 @@ absl::StatusOr<BlameProgram> BlameForDifference(const Computation& first, const 
       cause = {least(cause.whole, more.whole), least(cause.front, more.front)};
     }
     const bool collective = op.op_class() == OpClass::kCollective;
-    const bool compared = only_collectives ? collective : !op.operands.empty() && !MovesData(op);
+    const bool compared = only_collectives
+                              ? collective
+                              : !op.operands.empty() && DefinitionOf(op.opcode).moved_operands == 0;
     for (Value result : op.results()) {
       const Value other{counterparts[op.id], result.index};
       const Overlap overlap = compared ? OverlapOf(result.shape(), other.shape()) : Overlap::kNone;

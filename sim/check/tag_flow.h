@@ -3,14 +3,9 @@
 #pragma once
 
 #include "ops/builder/builder.h"
+#include "ops/defs/dim_map.h"
 
 namespace tpusim {
-
-// Whether each element of the result is a copy of one element of an operand.
-bool MovesData(const Instruction& op);
-
-// How many of such an op's first operands are data. The rest are positions and sizes.
-size_t DataOperandCount(const Instruction& op);
 
 class TagFlow {
  public:
@@ -18,9 +13,10 @@ class TagFlow {
 
   Value Splat(Number tag, Value like) { return b_.Splat(b_.Scalar(type_, tag), like); }
 
-  // For each element of `result`: the fold of `tag` over the elements of operand `k` that it is
-  // computed from. With `anchored`, a window counts only the element at its own position.
-  Value Reach(const Instruction& op, int k, Value tag, Value result, bool anchored = false);
+  // For each element of `result`, which is a copy of the user's value `original`: the fold of `tag`
+  // over the elements of operand `k` that it is computed from. With `anchored`, an element counts
+  // only the one at its own position, not its whole window or all that a sort could bring there.
+  Value Reach(Value original, int k, Value tag, Value result, bool anchored = false);
 
   // The fold of `tag` over `dims`, at every position along them.
   Value Across(Value tag, const Ints& dims);
@@ -33,10 +29,6 @@ class TagFlow {
 
  private:
   Value Windows(Value tag, std::vector<WindowDim> window, bool anchored);
-  Value ThroughDot(const Instruction& dot, int k, Value tag, Value result);
-  Value ThroughConvolution(const Instruction& convolution, int k, Value tag, Value result,
-                           bool anchored);
-  Value FromIndices(const Instruction& op, Value tag, Value result);
 
   Builder& b_;
   Opcode fold_;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/passes/inliner.h"
+#include "runtime/passes/pipeline.h"
 #include "sim/check/poison.h"
 #include "sim/check/widen.h"
 

@@ -2,7 +2,7 @@
 
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
-#include "runtime/passes/inliner.h"
+#include "runtime/passes/pipeline.h"
 #include "sim/estimate/liveness.h"
 #include "sim/estimate/op_order.h"
 #include "sim/estimate/tiling.h"

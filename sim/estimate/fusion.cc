@@ -2,52 +2,32 @@
 
 #include <map>
 
-#include "ops/import/hlo/parser.h"
+#include "ops/defs/custom_calls.h"
+#include "ops/defs/op_table.h"
 
 namespace tpusim {
 namespace {
 
-enum class Role : uint8_t {
-  kStored,  // In memory from the start.
-  kCheap,   // Repeated in every op that uses it.
-  kLoop,    // Computed once, inside a user if it can be.
-  kMatrix,  // The same, but one to an op.
-  kRoot,    // Takes in its producers, and always writes its result.
-  kAlone,
-};
+using Role = FusionRole;
 
 Role RoleOf(const Instruction& op) {
-  if (op.opcode == Opcode::kParameter || IsStoredConstant(op)) return Role::kStored;
-  switch (op.opcode) {
-    case Opcode::kConvert:
-      return ByteWidth(op.shape().type) >= ByteWidth(op.operand_shape(0).type) ? Role::kCheap
-                                                                               : Role::kLoop;
-    case Opcode::kBitcastConvert:
-    case Opcode::kConstant:
-    case Opcode::kCopy:
-    case Opcode::kCoreId:
-    case Opcode::kDynamicSlice:
-    case Opcode::kGetDimensionSize:
-    case Opcode::kIota:
-      return Role::kCheap;
-    case Opcode::kConcatenate:
-    case Opcode::kGather:
-    case Opcode::kMap:
-    case Opcode::kPad:
-      return Role::kLoop;
-    case Opcode::kConvolution:
-    case Opcode::kDot:
-      return Role::kMatrix;
-    case Opcode::kDynamicUpdateSlice:
-    case Opcode::kReduce:
-    case Opcode::kReduceWindow:
-    case Opcode::kScatter:
-    case Opcode::kSelectAndScatter:
-      return Role::kRoot;
-    default:
-      if (op.op_class() == OpClass::kView) return Role::kCheap;
-      return op.op_class() == OpClass::kElementwise ? Role::kLoop : Role::kAlone;
-  }
+  if (IsStoredConstant(op)) return Role::kStored;
+  // It is cheaper to read the narrow array again than to store the wide one.
+  const bool widens = op.opcode == Opcode::kConvert &&
+                      ByteWidth(op.shape().type) >= ByteWidth(op.operand_shape(0).type);
+  return widens ? Role::kCheap : DefinitionOf(op.opcode).fusion;
+}
+
+// The part of an operand that all of an instruction's result needs.
+double FractionRead(const Instruction& op, size_t operand) {
+  if (!DefinitionOf(op.opcode).reads_part || operand > 0) return 1;
+  return static_cast<double>(op.shape().elements()) /
+         static_cast<double>(std::max<int64_t>(op.operand_shape(0).elements(), 1));
+}
+
+// An op that picks from anywhere in its first operand cannot compute that as it goes.
+bool ReadsAtRandom(const Instruction& op) {
+  return DefinitionOf(op.opcode).reads_part && RoleOf(op) != Role::kCheap;
 }
 
 // The elements that the op's loop goes over.
@@ -55,15 +35,6 @@ int64_t LoopSize(const Instruction& root) {
   if (root.opcode == Opcode::kReduce) return root.operand_shape(0).elements();
   if (root.opcode == Opcode::kDynamicUpdateSlice) return root.operand_shape(1).elements();
   return root.shape().elements();
-}
-
-// The part of an operand that all of an instruction's result needs.
-double FractionRead(const Instruction& op, size_t operand) {
-  const bool picks = op.opcode == Opcode::kSlice || op.opcode == Opcode::kDynamicSlice ||
-                     op.opcode == Opcode::kGather;
-  if (!picks || operand > 0) return 1;
-  return static_cast<double>(op.shape().elements()) /
-         static_cast<double>(std::max<int64_t>(op.operand_shape(0).elements(), 1));
 }
 
 // By id: whether an instruction is a short elementwise function of one array no larger than
@@ -171,7 +142,7 @@ class Fuser {
       use.fraction = std::min(use.fraction + fraction * FractionRead(instruction, i), 1.0);
       use.needs_memory = use.needs_memory || role == Role::kAlone ||
                          i < OperandsUpdatedInPlace(instruction) ||
-                         (instruction.opcode == Opcode::kGather && i == 0);
+                         (i == 0 && ReadsAtRandom(instruction));
     }
   }
 
@@ -213,15 +184,13 @@ bool FusedOp::IsScalar() const {
 }
 
 bool IsStoredConstant(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kConstant ? instruction.shape().elements() > 1
-                                                 : instruction.attrs().target == kLeftOutConstant;
+  return instruction.opcode == Opcode::kConstant
+             ? instruction.shape().elements() > 1
+             : CustomCallOf(instruction) == CustomCall::kLeftOutConstant;
 }
 
 size_t OperandsUpdatedInPlace(const Instruction& instruction) {
-  const bool updates = instruction.opcode == Opcode::kDynamicUpdateSlice ||
-                       instruction.opcode == Opcode::kScatter ||
-                       instruction.opcode == Opcode::kWhile;
-  return updates ? instruction.shapes.size() : 0;
+  return DefinitionOf(instruction.opcode).updates_in_place ? instruction.shapes.size() : 0;
 }
 
 std::vector<FusedOp> Fuse(const Computation& computation) { return Fuser(computation).ops(); }

@@ -63,7 +63,8 @@ Load GroupLoad(Opcode opcode, IntSpan group, const Slice& slice, int64_t replica
     busiest_cut = std::max(busiest_cut, members / 4 / (span.links * count / span.chips));
   }
   if (links == 0) return load;
-  load.bytes = sharing * (opcode == Opcode::kAllToAll ? busiest_cut : (count - 1) / count / links);
+  const bool to_all = opcode == Opcode::kAllToAll || opcode == Opcode::kRaggedAllToAll;
+  load.bytes = sharing * (to_all ? busiest_cut : (count - 1) / count / links);
   return load;
 }
 

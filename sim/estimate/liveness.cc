@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "ops/analysis/loops.h"
 
 namespace tpusim {
 namespace {
@@ -13,7 +14,7 @@ constexpr int kNone = -1;
 // The value whose buffer a write merely passes on, if it does.
 Value PassedOn(const FusedOp& op, const Values& renamed, size_t write) {
   if (!renamed.empty()) return renamed[write];
-  const bool invariant = op.root->opcode == Opcode::kWhile && IsLoopInvariant(*op.root, write);
+  const bool invariant = op.root->opcode == Opcode::kWhile && PassesThrough(*op.root, write);
   return invariant ? op.root->operands[write] : Value();
 }
 

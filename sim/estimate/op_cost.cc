@@ -13,53 +13,6 @@ constexpr int64_t kRowsAtATime = 8;       // That the matrix unit takes in.
 constexpr double kTranscendentalOps = 4;  // Vector operations for one exp, divide and the like.
 constexpr double kAccessesToAdd = 3;      // Two reads and a write.
 
-bool IsTranscendental(Opcode opcode) {
-  using enum Opcode;
-  constexpr Opcode kSlow[] = {kAcos,      kAcosh, kAsin,  kAsinh,  kAtan2,    kAtanh,
-                              kCbrt,      kCos,   kCosh,  kDivide, kErf,      kExp,
-                              kExpm1,     kLog,   kLog1p, kPower,  kLogistic, kRsqrt,
-                              kRemainder, kSin,   kSinh,  kSqrt,   kTan,      kTanh};
-  return std::ranges::find(kSlow, opcode) != std::end(kSlow);
-}
-
-// `batch` products of a rows x depth matrix with a depth x columns one.
-struct MatrixShape {
-  int64_t batch = 1;
-  int64_t rows = 1;
-  int64_t depth = 1;
-  int64_t columns = 1;
-};
-
-MatrixShape MatrixShapeOf(const Instruction& op) {
-  const Attributes& attrs = op.attrs();
-  const Shape& rhs = op.operand_shape(1);
-  MatrixShape shape;
-  if (op.opcode == Opcode::kDot) {
-    shape.batch = Product(Pick(rhs.dims, attrs.rhs_batch));
-    shape.depth = Product(Pick(rhs.dims, attrs.rhs_contracting));
-    shape.columns = rhs.elements() / shape.batch / shape.depth;
-  } else {
-    const int64_t features = rhs.dims[attrs.kernel_labels[0]];
-    shape.batch = attrs.feature_groups * attrs.batch_groups;
-    shape.depth = rhs.elements() / features;
-    shape.columns = std::max<int64_t>(features / shape.batch, 1);
-  }
-  shape.rows = op.shape().elements() / shape.batch / shape.columns;
-  return shape;
-}
-
-// A TPU skips the zeros that dilate the gradient of a strided convolution, and those with which
-// the parser spreads the rows of a ragged-dot over all groups.
-double MatrixFlops(const Instruction& op) {
-  double flops = Flops(op);
-  const Value lhs = op.operands[0];
-  if (flops > 0 && op.origin && op.origin->op == "ragged-dot" && lhs->origin == op.origin) {
-    flops /= static_cast<double>(lhs.dims().back());
-  }
-  for (const WindowDim& dim : op.attrs().window) flops /= static_cast<double>(dim.base_dilation);
-  return flops;
-}
-
 // One operand stands in the matrix unit in whole squares, and the other's rows stream through.
 double MatrixPadding(const MatrixShape& shape, int64_t side) {
   const auto growth = [](int64_t size, int64_t multiple) {
@@ -162,10 +115,11 @@ class Pricer {
 
   // A thin product, such as a depthwise convolution, is quicker on the vector unit.
   Amount MatrixSeconds(const Instruction& op) const {
-    const Amount flops = Work(op, MatrixFlops(op));
-    if (flops.tiled == 0) return {};
+    const Cost cost = CostOf(op);
+    const Amount flops = Work(op, cost.flops);
+    if (flops.tiled == 0 || !cost.matrix) return {};
     Amount padded = flops;
-    padded.tiled *= MatrixPadding(MatrixShapeOf(op), chip_.mxu_size);
+    padded.tiled *= MatrixPadding(*cost.matrix, chip_.mxu_size);
     return ForEachCount([](double a, double b) { return std::min(a, b); },
                         Seconds(chip_, padded, MatrixRate(op, target_) * chip_.mxu_efficiency),
                         Seconds(chip_, flops, chip_.vector_ops));
@@ -175,11 +129,12 @@ class Pricer {
     Amount vector_ops;
     for (const auto& [part, fraction] : op.parts) {
       if (part == op.matrix) continue;
-      const double flops = Flops(*part) * fraction;
+      const Cost own = CostOf(*part);
+      const double flops = own.flops * fraction;
       cost.flops += flops;
-      vector_ops += Work(*part, flops * (IsTranscendental(part->opcode) ? kTranscendentalOps : 1));
+      vector_ops += Work(*part, flops * (own.transcendental ? kTranscendentalOps : 1));
     }
-    if (op.matrix != nullptr) cost.flops = MatrixFlops(*op.matrix);
+    if (op.matrix != nullptr) cost.flops = Flops(*op.matrix);
     Overlap(op.matrix != nullptr ? MatrixSeconds(*op.matrix) : Amount(), vector_ops, cost);
   }
 

@@ -1,6 +1,6 @@
 #include "sim/estimate/real_shares.h"
 
-#include "ops/cpu/gemm/dot.h"
+#include "ops/defs/products.h"
 
 namespace tpusim {
 namespace {

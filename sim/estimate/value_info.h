@@ -28,11 +28,7 @@ ValueInfoMap Analyze(const Computation& computation, absl::Span<const ValueInfo>
 // What holds for a while loop's state in every iteration.
 ValueInfos LoopStateInfo(const Instruction& loop, const ValueInfoMap& info);
 
-// Whether the body hands this part of the state on unchanged.
-bool IsLoopInvariant(const Instruction& loop, size_t index);
-
-// Known where the condition compares a constant with a counter that starts at a constant and moves
-// by a constant. Of two such conditions joined by `and`, the first to fail counts.
+// The most iterations that it can make.
 std::optional<double> TripCount(const Instruction& loop, const ValueInfoMap& info);
 
 }  // namespace tpusim

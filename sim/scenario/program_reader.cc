@@ -4,7 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
-#include "ops/import/hlo/parser.h"
+#include "runtime/passes/pipeline.h"
 
 namespace tpusim {
 namespace {
@@ -99,7 +99,7 @@ absl::StatusOr<NamedOp> ReadOp(const Json& unnamed, TensorReader& tensors) {
 
 absl::StatusOr<Module> ParseHlo(absl::string_view text, const std::string& path,
                                 const ReadOptions& options) {
-  absl::StatusOr<Module> module = ParseModule(WithoutByteOrderMark(text), options.shapes_only);
+  absl::StatusOr<Module> module = ImportHlo(WithoutByteOrderMark(text), options.shapes_only);
   REQUIRE(module.ok(), path, ":", module.status().message());
   return module;
 }

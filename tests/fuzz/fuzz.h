@@ -6,7 +6,7 @@
 
 #include "ops/defs/op_table.h"
 #include "runtime/exec/pod.h"
-#include "runtime/passes/inliner.h"
+#include "runtime/passes/pipeline.h"
 #include "sim/io/file.h"
 
 namespace tpusim::fuzz {

@@ -67,6 +67,44 @@ TEST(HloText, ErrorsGiveThePlaceAndTheCause) {
               {"dialect=\"hlo\""});
 }
 
+TEST(HloText, AnAttributeThatAnOpLacksOrNeedsIsAnError) {
+  const auto parse = [](const std::string& line) {
+    return ParseSnippet("x = f32[2] parameter(0) ROOT y = " + line);
+  };
+  ExpectError(parse("(f32[1], s32[1]) topk(x), k=1, smallest=true"), {"'y'", "'smallest'"});
+  ExpectError(parse("f32[2] negate(x), dimensions={0}"), {"unknown attribute 'dimensions'"});
+  ExpectError(parse("f32[2] reverse(x), dimension={0}"), {"'dimensions'"});
+  ExpectError(parse("f32[2] reverse(x), dimensions={0}, dimensions={}"), {"twice"});
+  ExpectError(parse("pred[2] compare(x, x)"), {"needs", "'direction'"});
+  ExpectError(parse("pred[2] compare(x, x), direction=LT, type=BOGUS"), {"TOTALORDER"});
+  ExpectError(parse("pred[2] compare(x, x), direction=LT, order=WEAK"), {"TOTAL"});
+  ExpectError(parse("f32[2,2] dot(x, x), algorithm=dot_guess"), {"'dot_guess'"});
+  ExpectError(parse("f32[2] shuffle(x), dimensions={0}, mode=rotate, shifts={1}"),
+              {"'shuffle' is not supported"});
+  ExpectError(ParseModule("HloModule m, fast=true\nENTRY e { ROOT x = f32[] parameter(0) }"),
+              {"1:", "'fast'"});
+  ASSERT_OK(parse("f32[2] sine(x), result_accuracy={mode=highest}, sharding={replicated}"));
+}
+
+TEST(HloText, BothSpellingsOfATotalOrderAreRead) {
+  for (const std::string spelling : {"order=TOTAL", "type=TOTALORDER"}) {
+    EXPECT_EQ(RunText("a = f32[3] parameter(0) b = f32[3] parameter(1) "
+                      "ROOT r = pred[3] compare(a, b), direction=LT, " +
+                          spelling,
+                      {"f32[3] {1, -0, inf}", "f32[3] {nan, 0, nan}"}),
+              "pred[3] {true, true, true}");
+  }
+}
+
+TEST(HloText, ParsingExpandsNothing) {
+  ASSERT_OK_AND_ASSIGN(const Module module, ParseModule(R"(ENTRY e {
+      x = f32[4,2] parameter(0)  w = f32[2,2,3] parameter(1)  sizes = s32[2] parameter(2)
+      ROOT y = f32[4,3] ragged-dot(x, w, sizes), lhs_contracting_dims={1}, rhs_contracting_dims={1},
+                                                 lhs_ragged_dims={0}, rhs_group_dims={0} })"));
+  EXPECT_EQ(module.entry->size(), 4);
+  EXPECT_THAT(PrintModule(module), testing::HasSubstr("ragged-dot(x, w, sizes)"));
+}
+
 TEST(HloText, EveryTruncationIsAnError) {
   ASSERT_OK_AND_ASSIGN(const Module module, ParseSnippet(R"(
       x = f32[<=4,2] parameter(0)

@@ -13,12 +13,12 @@ std::vector<Opcode> KernelOpcodes(const Module& module, int* kernels) {
   Executable executable = Executable::Compile(module, 2, {}).value();
   const auto plan = executable.PlanFor(std::vector<bool>(module.entry->parameters.size())).value();
   std::vector<Opcode> opcodes;
-  for (const Step& step : plan->steps) {
-    if (step.kind != Step::Kind::kKernel) continue;
+  for (const Thunk& thunk : plan->thunks) {
+    if (thunk.kind != Thunk::Kind::kKernel) continue;
     ++*kernels;
-    opcodes.push_back(step.instruction->opcode);
+    opcodes.push_back(thunk.instruction->opcode);
     if (opcodes.back() != Opcode::kFusion) continue;
-    for (const Instruction& op : step.instruction->called[0]->instructions())
+    for (const Instruction& op : thunk.instruction->called[0]->instructions())
       opcodes.push_back(op.opcode);
   }
   return opcodes;
@@ -87,8 +87,8 @@ TEST(Compiler, ASharedWeightOfAnyWidthIsPacked) {
   EXPECT_TRUE(Agree(RunOnPod(module, arguments, {{.replicas = 2}}).value(),
                     Evaluate(module, arguments, 2, false).value()));
   const auto plan = Executable::Compile(module, 2, {}).value().PlanFor({false, true}).value();
-  EXPECT_TRUE(std::ranges::any_of(plan->steps, [](const Step& step) {
-    return step.shared && step.kind == Step::Kind::kKernel;
+  EXPECT_TRUE(std::ranges::any_of(plan->thunks, [](const Thunk& thunk) {
+    return thunk.shared && thunk.kind == Thunk::Kind::kKernel;
   }));
 }
 

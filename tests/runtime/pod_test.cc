@@ -201,7 +201,7 @@ TEST(Determinism, LargeKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
     const ReplicaValues arguments{Noise({DType::kF32, {1024, 300}}, replicas),
                                   Noise({DType::kF32, {300, 200}}, 1),
                                   Noise({DType::kF32, {3, 3, 25, 16}}, 1)};
-    for (const CompileOptions options :
+    for (const CompileOptions& options :
          {CompileOptions{true, false}, {false, false}, {false, true}, {true, true}}) {
       ASSERT_OK_AND_ASSIGN(const ReplicaValues alone,
                            RunOnPod(module, arguments, {{replicas, 1}, options}));

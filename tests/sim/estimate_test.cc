@@ -3,6 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "ops/import/hlo/parser.h"
+#include "runtime/passes/pipeline.h"
 #include "sim/estimate/scenario_estimate.h"
 #include "sim/estimate/tiling.h"
 #include "tests/support/status_matchers.h"
@@ -39,7 +40,7 @@ constexpr absl::string_view kSum = R"(
   })";
 
 Estimate EstimateText(absl::string_view text, const Target& target = IdealTarget()) {
-  const absl::StatusOr<Module> module = ParseModule(text, /*shapes_only=*/true);
+  const absl::StatusOr<Module> module = ImportHlo(text, /*shapes_only=*/true);
   const absl::StatusOr<Estimate> estimate =
       module.ok() ? EstimateModule(*module, target) : module.status();
   EXPECT_EQ(estimate.status(), absl::OkStatus());
@@ -265,7 +266,7 @@ TEST(EstimateTime, RefusesLoopsThatNoNumberCanHold) {
       y = f32[8] get-tuple-element(w), index=1  ROOT r = (s64[], f32[8]) tuple(j, y) })",
                               depth, depth - 1);
   }
-  ASSERT_OK_AND_ASSIGN(const Module module, ParseModule(text));
+  ASSERT_OK_AND_ASSIGN(const Module module, ImportHlo(text));
   ExpectError(EstimateModule(module, IdealTarget()), {"trips", "1e+30 seconds"});
 }
 
@@ -334,7 +335,7 @@ TEST(EstimateMemory, LeftOutConstantsHaveASizeButNoValues) {
       ROOT y = f32[512,512] negate(c)
     })";
   EXPECT_EQ(EstimateText(kText).memory.peak.tiled, 2 * kMiB);
-  ExpectError(ParseModule(kText), {"left out"});
+  ExpectError(ImportHlo(kText), {"left out"});
 }
 
 TEST(ScenarioEstimate, ChargesRaggedPaddingToEachCompilation) {
@@ -353,7 +354,7 @@ TEST(ScenarioEstimate, ChargesRaggedPaddingToEachCompilation) {
 }
 
 TEST(ScenarioEstimate, RefusesAModuleThatIsNotPartitioned) {
-  ASSERT_OK_AND_ASSIGN(const Module module, ParseModule(R"(HloModule m, num_partitions=2
+  ASSERT_OK_AND_ASSIGN(const Module module, ImportHlo(R"(HloModule m, num_partitions=2
     ENTRY main {
       x = f32[8] parameter(0), sharding={devices=[2]<=[2]}
       ROOT y = f32[8] negate(x)

@@ -1,5 +1,5 @@
 // The steps of a random program that run on one core and call only scalar functions.
-#include "ops/cpu/loop/lanes.h"
+#include "ops/defs/elementwise.h"
 #include "tests/support/program_writer.h"
 
 namespace tpusim {

@@ -30,6 +30,7 @@ double OnFloats(Opcode opcode, double a, double b) {
     case kAdd: return a + b;
     case kAsin: return std::asin(a);
     case kAsinh: return std::asinh(a);
+    case kAtan: return std::atan(a);
     case kAtan2: return std::atan2(a, b);
     case kAtanh: return std::atanh(a);
     case kCbrt: return std::cbrt(a);
@@ -39,11 +40,13 @@ double OnFloats(Opcode opcode, double a, double b) {
     case kDivide: return a / b;
     case kErf: return std::erf(a);
     case kExp: return std::exp(a);
+    case kExp2: return std::exp2(a);
     case kExpm1: return std::expm1(a);
     case kFloor: return std::floor(a);
     case kIsFinite: return std::isfinite(a) ? 1 : 0;
     case kLog: return std::log(a);
     case kLog1p: return std::log1p(a);
+    case kLog2: return std::log2(a);
     case kLogistic: return 1 / (1 + std::exp(-a));
     case kMaximum: return std::isunordered(a, b) ? a + b : std::max(a, b);
     case kMinimum: return std::isunordered(a, b) ? a + b : std::min(a, b);
@@ -93,6 +96,7 @@ Wide OnIntegers(Opcode opcode, DType type, Wide a, Wide b) {
     case kMaximum: return std::max(a, b);
     case kMinimum: return std::min(a, b);
     case kMultiply: return static_cast<uint64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    case kMulhi: return IsSigned(type) ? a * b >> width : static_cast<Wide>(static_cast<__uint128_t>(a) * static_cast<__uint128_t>(b) >> width);
     case kNegate: return -a;
     case kNot: return range - 1 - as_unsigned;
     case kOr: return a | b;

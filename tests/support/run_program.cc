@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ops/cpu/copy/box_list.h"
-#include "ops/import/hlo/parser.h"
+#include "runtime/passes/pipeline.h"
 
 namespace tpusim {
 namespace {
@@ -99,7 +99,7 @@ std::string ValuesText(const ReplicaValues& values) {
 }
 
 absl::StatusOr<Module> ParseSnippet(absl::string_view text) {
-  if (absl::StrContains(text, "HloModule")) return ParseModule(text);
+  if (absl::StrContains(text, "HloModule")) return ImportHlo(text);
   const auto reducer = [](const char* name, const char* type, const char* opcode) {
     return absl::StrCat(name, " { a = ", type, " parameter(0) b = ", type,
                         " parameter(1) ROOT c = ", type, " ", opcode, "(a, b) }\n");
@@ -107,7 +107,7 @@ absl::StatusOr<Module> ParseSnippet(absl::string_view text) {
   const absl::string_view entry = "ENTRY:";
   const size_t mark = text.find(entry);
   const bool calls = mark != absl::string_view::npos;
-  return ParseModule(absl::StrCat(
+  return ImportHlo(absl::StrCat(
       "HloModule test\n", reducer("add", "f32[]", "add"), reducer("max", "f32[]", "maximum"),
       reducer("add_s32", "s32[]", "add"), calls ? text.substr(0, mark) : "", "ENTRY main {\n",
       calls ? text.substr(mark + entry.size()) : text, "\n}\n"));

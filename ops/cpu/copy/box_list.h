@@ -39,11 +39,6 @@ class BoxList {
   int64_t least_piece_ = 1;  // In elements.
 };
 
-// The size of a dimension after padding, which may be negative.
-inline int64_t PaddedSize(int64_t size, const PadDim& pad) {
-  return pad.low + size + std::max<int64_t>(size - 1, 0) * pad.interior + pad.high;
-}
-
 // A dense copy of a view of `tensor`.
 Tensor Materialize(const Tensor& tensor, const View& view, Worker& worker);
 

@@ -1,42 +1,11 @@
-// pad and concatenate, and the fused kernel that writes a whole tree of them once.
-#include "ops/base/limit.h"
+// The fused kernel that writes a whole tree of pads and concatenates once.
+#include "ops/cpu/copy/copy_fusion.h"
+
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/views.h"
-#include "ops/cpu/fusions.h"
-#include "ops/defs/op_table.h"
 
 namespace tpusim {
 namespace {
-
-absl::Status InferPad(Inference& in) {
-  RETURN_IF_ERROR(in.CheckScalar(1, in.operand(0).type));
-  Extents result = in.extents(0);
-  REQUIRE(in.attrs.padding.size() == result.size(), "needs padding for each of ", result.size(),
-          " dimensions, not for ", in.attrs.padding.size());
-  for (size_t d = 0; d < result.size(); ++d) {
-    const PadDim& pad = in.attrs.padding[d];
-    for (int64_t amount : {pad.low, pad.high, pad.interior}) {
-      REQUIRE_LIMIT(amount >= -kMaxDimension && amount <= kMaxDimension, "the padding ", amount,
-                    " is beyond the limit of ", kMaxDimension);
-    }
-    REQUIRE(pad.interior >= 0, "the interior padding ", pad.interior, " is negative");
-    if (pad != PadDim{}) result[d] = result[d].Resized(PaddedSize(result[d].size, pad));
-  }
-  return in.Result(in.operand(0).type, result);
-}
-
-absl::Status InferConcatenate(Inference& in) {
-  REQUIRE(in.attrs.dimensions.size() == 1, "needs one dimension");
-  const int64_t axis = in.attrs.dimensions[0];
-  ASSIGN_OR_RETURN(Extents result, in.TieOperands(0, in.operand_count(), axis));
-  RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
-  for (int i = 1; i < in.operand_count(); ++i) {
-    REQUIRE(in.operand(i).type == in.operand(0).type, "the operands must have one type");
-    const Extent part = in.extent(i, axis);
-    result[axis] = {result[axis].size + part.size, result[axis].bounded || part.bounded};
-  }
-  return in.Result(in.operand(0).type, result);
-}
 
 // One dimension of the part of a value that a box of the result shows: the value's indices
 // first, first + step, ... land at `corner`, corner + 1, ... of the result's dimension `lands_in`.
@@ -178,7 +147,5 @@ absl::StatusOr<Kernel> PrepareCopyFusion(const Computation& fused) {
     boxes.Write(call.result().data(), sources, call.worker);
   }};
 }
-
-OpDefs ConcatOps() { return {{Opcode::kConcatenate, InferConcatenate}, {Opcode::kPad, InferPad}}; }
 
 }  // namespace tpusim

@@ -1,3 +1,5 @@
+// Ops that only look at their operand another way have no kernels: whatever reads them takes their
+// strides.
 #pragma once
 
 #include "ops/ir/module.h"
@@ -28,12 +30,5 @@ struct FusedInput {
     return operand < 0 ? literal.data() : operands[operand];
   }
 };
-
-inline bool IsReshape(Opcode opcode) {
-  return opcode == Opcode::kReshape || opcode == Opcode::kDynamicReshape;
-}
-inline bool IsBroadcast(Opcode opcode) {
-  return opcode == Opcode::kBroadcast || opcode == Opcode::kDynamicBroadcast;
-}
 
 }  // namespace tpusim

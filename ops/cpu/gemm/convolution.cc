@@ -5,73 +5,15 @@
 #include "ops/cpu/gemm/dot.h"
 #include "ops/cpu/gemm/gemm.h"
 #include "ops/cpu/gemm/onednn.h"
-#include "ops/cpu/window.h"
+#include "ops/cpu/kernel/kernel_def.h"
 #include "ops/defs/op_table.h"
+#include "ops/defs/products.h"
+#include "ops/defs/window.h"
 
 namespace tpusim {
 namespace {
 
-// Positions in Attributes::input_labels and output_labels, and in kernel_labels.
-constexpr int kBatch = 0;
-constexpr int kFeature = 1;
-constexpr int kOutputFeature = 0;
-constexpr int kInputFeature = 1;
-constexpr int kSpatial = 2;
-
-absl::Status InferConvolution(Inference& in) {
-  const Attributes& attrs = in.attrs;
-  ASSIGN_OR_RETURN(const Shape declared, in.Declared());
-  const int rank = static_cast<int>(attrs.window.size()) + kSpatial;
-  REQUIRE(in.operand(0).rank() == rank && in.operand(1).rank() == rank, "a window of ",
-          attrs.window.size(), " dimensions needs operands of rank ", rank);
-  for (const Ints* labels : {&attrs.input_labels, &attrs.kernel_labels, &attrs.output_labels}) {
-    REQUIRE(std::ssize(*labels) == rank, "dim_labels must name ", rank, " dimensions");
-    RETURN_IF_ERROR(in.CheckDims("dim_labels", *labels, rank));
-  }
-  const int64_t groups = Product({attrs.feature_groups, attrs.batch_groups});
-  REQUIRE(std::min(attrs.feature_groups, attrs.batch_groups) == 1 && groups <= kMaxDimension,
-          "either features or the batch can be in groups");
-  const Extents input = in.extents(0, attrs.input_labels);
-  const Extents kernel = in.extents(1, attrs.kernel_labels);
-  const auto times = [](const Extent& extent, int64_t factor) {
-    return factor == 1 ? extent : extent.Resized(extent.size * factor);
-  };
-  RETURN_IF_ERROR(
-      in.Tie(input[kFeature], times(kernel[kInputFeature], attrs.feature_groups)).status());
-  for (const auto& [extent, count] :
-       {std::pair(kernel[kOutputFeature], groups), {input[kBatch], attrs.batch_groups}}) {
-    REQUIRE(extent.bounded || extent.size % count == 0, "the size ", extent.size,
-            " cannot be split into ", count, " groups");
-  }
-  Extents result(rank);
-  result[attrs.output_labels[kBatch]] =
-      attrs.batch_groups == 1 ? input[kBatch]
-                              : input[kBatch].Resized(input[kBatch].size / attrs.batch_groups);
-  result[attrs.output_labels[kFeature]] = kernel[kOutputFeature];
-  Shape padded(declared.type, {input[kBatch].size, input[kFeature].size});
-  for (int d = kSpatial; d < rank; ++d) {
-    WindowDim window = attrs.window[d - kSpatial];
-    REQUIRE(in.real_sizes() || kernel[d].bounded || kernel[d].size == window.size,
-            "the window's size ", window.size, " must be the kernel's, ", kernel[d].size);
-    if (!kernel[d].bounded) window.size = kernel[d].size;
-    // A shorter kernel fits more often, so the bound is that for a kernel of 1.
-    if (kernel[d].bounded) window.size = 1;
-    Extent& count = result[attrs.output_labels[d]];
-    ASSIGN_OR_RETURN(count, WindowCount(input[d], window));
-    if (kernel[d].bounded) count = {count.size, true};
-    padded.dims.push_back(WindowedSize(input[d].size, window));
-  }
-  RETURN_IF_ERROR(At("the padded input", padded.Validate()));
-  return in.Result(declared.type, result);
-}
-
-double ConvolutionFlops(const Instruction& op) {
-  const Shape& kernel = op.operand_shape(1);
-  const int64_t outputs =
-      std::max<int64_t>(kernel.dims[op.attrs().kernel_labels[kOutputFeature]], 1);
-  return 2 * static_cast<double>(op.shape().elements()) * static_cast<double>(kernel.elements()) /
-         static_cast<double>(outputs);
-}
+using namespace labels;  // NOLINT: these name the dimensions throughout.
 
 // The padded copy of the input.
 double ConvolutionWorkingBytes(const Instruction& op) {
@@ -115,7 +57,7 @@ std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geome
   const int64_t batch = geometry.input.dims[kBatch];
   if (op.shape().type != DType::kF32 || op.attrs().batch_groups > 1 || geometry.window.empty() ||
       geometry.window.size() > 3 || op.operand_shape(0).elements() == 0 ||
-      ConvolutionFlops(op) < kMinImageFlops * static_cast<double>(batch)) {
+      Flops(op) < kMinImageFlops * static_cast<double>(batch)) {
     return std::nullopt;
   }
   for (int64_t d : geometry.spatial) {
@@ -234,9 +176,8 @@ absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
 
 }  // namespace
 
-OpDefs ConvolutionOps() {
-  return {{Opcode::kConvolution, InferConvolution, PrepareConvolution, ConvolutionFlops,
-           ConvolutionWorkingBytes}};
+KernelDefs ConvolutionKernels() {
+  return {{Opcode::kConvolution, PrepareConvolution, ConvolutionWorkingBytes}};
 }
 
 }  // namespace tpusim

@@ -4,39 +4,13 @@
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
 #include "ops/cpu/copy/views.h"
-#include "ops/cpu/fusions.h"
 #include "ops/cpu/gemm/gemm.h"
 #include "ops/cpu/gemm/onednn.h"
 #include "ops/cpu/loop/lanes.h"
-#include "ops/defs/op_table.h"
+#include "ops/defs/products.h"
 
 namespace tpusim {
 namespace {
-
-absl::Status InferDot(Inference& in) {
-  const Attributes& attrs = in.attrs;
-  ASSIGN_OR_RETURN(const Shape declared, in.Declared());
-  REQUIRE(attrs.lhs_batch.size() == attrs.rhs_batch.size() &&
-              attrs.lhs_contracting.size() == attrs.rhs_contracting.size(),
-          "the batch and contracting dimensions must pair up");
-  const Ints lhs = Join({attrs.lhs_batch, attrs.lhs_contracting});
-  const Ints rhs = Join({attrs.rhs_batch, attrs.rhs_contracting});
-  RETURN_IF_ERROR(in.CheckDims("the left dimensions", lhs, in.operand(0).rank()));
-  RETURN_IF_ERROR(in.CheckDims("the right dimensions", rhs, in.operand(1).rank()));
-  Extents result;
-  for (size_t i = 0; i < lhs.size(); ++i) {
-    ASSIGN_OR_RETURN(const Extent shared, in.Tie(in.extent(0, lhs[i]), in.extent(1, rhs[i])));
-    if (i < attrs.lhs_batch.size()) result.push_back(shared);
-  }
-  for (int64_t d : LhsFreeDims(in.op)) result.push_back(in.extent(0, d));
-  for (int64_t d : RhsFreeDims(in.op)) result.push_back(in.extent(1, d));
-  return in.Result(declared.type, result);
-}
-
-double DotFlops(const Instruction& dot) {
-  return 2 * static_cast<double>(dot.shape().elements()) *
-         static_cast<double>(Product(Pick(dot.operand_shape(0).dims, dot.attrs().lhs_contracting)));
-}
 
 // oneDNN takes plain matrices. Operands are copied where they are neither dense nor transposed.
 class LibraryProduct {
@@ -143,16 +117,6 @@ absl::StatusOr<Kernel> PrepareDotFusion(const Computation& fused) {
   return Kernel{.run = run, .storage = Kernel::Storage::kInPlace, .first_updated = addend.operand};
 }
 
-Ints LhsFreeDims(const Instruction& dot) {
-  return Complement(dot.operands[0].rank(),
-                    Join({dot.attrs().lhs_batch, dot.attrs().lhs_contracting}));
-}
-
-Ints RhsFreeDims(const Instruction& dot) {
-  return Complement(dot.operands[1].rank(),
-                    Join({dot.attrs().rhs_batch, dot.attrs().rhs_contracting}));
-}
-
 Tensor WidenBFloat16(const Tensor& tensor, Worker& worker) {
   if (tensor.type() != DType::kBF16) return tensor;
   Tensor wide = worker.Allocate(tensor.shape().WithType(DType::kF32));
@@ -160,7 +124,5 @@ Tensor WidenBFloat16(const Tensor& tensor, Worker& worker) {
   FindConvert(DType::kBF16, DType::kF32)(&narrow, wide.data(), wide.elements(), 0);
   return wide;
 }
-
-OpDefs DotOps() { return {{Opcode::kDot, InferDot, nullptr, DotFlops}}; }
 
 }  // namespace tpusim

@@ -1,11 +1,10 @@
 // The custom calls that JAX's LU, QR and symmetric eigendecomposition become on a TPU. Each matrix
 // of a batch is factored in double precision.
-#include "ops/cpu/linalg/factorizations.h"
-
 #include <array>
 #include <cmath>
 
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernel/kernel_def.h"
+#include "ops/defs/custom_calls.h"
 
 namespace tpusim {
 namespace {
@@ -136,52 +135,6 @@ Matrices Eigh(Matrices in, const Attributes& attrs) {
   return out;
 }
 
-// The first operand and the first result are matrices of one shape. The others are vectors.
-struct Factorization {
-  absl::string_view target;
-  int operands, results;
-  Matrices (*compute)(Matrices, const Attributes&);
-};
-
-const Factorization* FindFactorization(absl::string_view target) {
-  static constexpr std::array<Factorization, 4> kKnown{{
-      {"LuDecomposition", 1, 3, Lu},
-      {"Qr", 1, 2, Qr},
-      {"ProductOfElementaryHouseholderReflectors", 2, 1, MultiplyReflectors},
-      {"Eigh", 1, 2, Eigh},
-  }};
-  const auto* found = std::ranges::find(kKnown, target, &Factorization::target);
-  return found == kKnown.end() ? nullptr : found;
-}
-
-absl::Status InferCustomCall(Inference& in) {
-  const Factorization* known = FindFactorization(in.attrs.target);
-  if (known == nullptr) return in.Results(in.op.shapes);
-  REQUIRE(in.operand_count() == known->operands && in.operand(0).rank() >= 2 &&
-              IsFloat(in.operand(0).type),
-          known->target, " needs matrices of floats");
-  const DType type = in.operand(0).type;
-  Extents batch = in.extents(0);
-  RETURN_IF_ERROR(in.Result(type, batch));
-  const Extent rows = batch[batch.size() - 2];
-  const Extent columns = batch.back();
-  batch.resize(batch.size() - 2);
-  if (known->compute == Eigh) RETURN_IF_ERROR(in.Tie(rows, columns).status());
-  if (known->operands == 2) {
-    REQUIRE(in.operand(1).rank() == std::ssize(batch) + 1,
-            "needs a vector of factors for each matrix");
-    for (int d = 0; d < std::ssize(batch); ++d)
-      RETURN_IF_ERROR(in.Tie(batch[d], in.extent(1, d)).status());
-  }
-  const Extent diagonal{std::min(rows.size, columns.size), rows.bounded || columns.bounded};
-  for (int i = 1; i < known->results; ++i) {
-    Extents vectors = batch;
-    vectors.push_back(i == 1 ? diagonal : rows);
-    RETURN_IF_ERROR(in.Result(known->compute == Lu ? DType::kS32 : type, vectors));
-  }
-  return absl::OkStatus();
-}
-
 Matrix Load(const Tensor& batch, int64_t index, bool is_vector) {
   Matrix matrix(is_vector ? 1 : batch.dims()[batch.rank() - 2], batch.dims().back());
   const auto size = std::ssize(matrix.data);
@@ -197,15 +150,33 @@ void Store(const Matrix& matrix, const Tensor& batch, int64_t index) {
   });
 }
 
+// The first operand and the first result are matrices of one shape. The others are vectors.
+using Factorization = Matrices (*)(Matrices, const Attributes&);
+
+Factorization FactorizationOf(CustomCall call) {
+  switch (call) {
+    case CustomCall::kLu:
+      return Lu;
+    case CustomCall::kQr:
+      return Qr;
+    case CustomCall::kHouseholderProduct:
+      return MultiplyReflectors;
+    case CustomCall::kEigh:
+      return Eigh;
+    default:
+      return nullptr;
+  }
+}
+
 absl::StatusOr<Kernel> PrepareCustomCall(const Instruction& op) {
-  const Factorization* known = FindFactorization(op.attrs().target);
-  REQUIRE(known != nullptr, "this custom call cannot run");
+  const Factorization factor = FactorizationOf(CustomCallOf(op));
+  if (factor == nullptr) return WhyItCannotRun(op);
   const int64_t count = Product(IntSpan(op.shape().dims).first(op.shape().rank() - 2));
-  return Kernel{[known, count, attrs = op.attributes](const KernelCall& call) {
+  return Kernel{[factor, count, attrs = op.attributes](const KernelCall& call) {
     call.worker.ParallelFor(count, [&](int64_t index, Worker&) {
       Matrices in;
       for (const Tensor* operand : call.operands) in.push_back(Load(*operand, index, !in.empty()));
-      const Matrices out = known->compute(std::move(in), *attrs);
+      const Matrices out = factor(std::move(in), *attrs);
       for (size_t i = 0; i < out.size(); ++i) Store(out[i], call.results[i], index);
     });
   }};
@@ -213,8 +184,6 @@ absl::StatusOr<Kernel> PrepareCustomCall(const Instruction& op) {
 
 }  // namespace
 
-bool IsFactorization(absl::string_view target) { return FindFactorization(target) != nullptr; }
-
-OpDefs CustomCallOps() { return {{Opcode::kCustomCall, InferCustomCall, PrepareCustomCall}}; }
+KernelDefs FactorizationKernels() { return {{Opcode::kCustomCall, PrepareCustomCall}}; }
 
 }  // namespace tpusim

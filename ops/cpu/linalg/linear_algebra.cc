@@ -3,32 +3,10 @@
 
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
-#include "ops/defs/op_table.h"
+#include "ops/cpu/kernel/kernel_def.h"
 
 namespace tpusim {
 namespace {
-
-absl::StatusOr<Extent> SquareSide(Inference& in) {
-  const int rank = in.operand(0).rank();
-  REQUIRE(rank >= 2 && IsFloat(in.operand(0).type), "needs matrices of floats");
-  return in.Tie(in.extent(0, rank - 2), in.extent(0, rank - 1));
-}
-
-absl::Status InferCholesky(Inference& in) {
-  RETURN_IF_ERROR(SquareSide(in).status());
-  return in.Result(in.operand(0).type, in.extents(0));
-}
-
-absl::Status InferTriangularSolve(Inference& in) {
-  ASSIGN_OR_RETURN(const Extent side, SquareSide(in));
-  const int rank = in.operand(0).rank();
-  REQUIRE(in.operand(1).rank() == rank && in.operand(1).type == in.operand(0).type,
-          "the operands must have one type and rank");
-  for (int d = 0; d < rank - 2; ++d)
-    RETURN_IF_ERROR(in.Tie(in.extent(0, d), in.extent(1, d)).status());
-  RETURN_IF_ERROR(in.Tie(side, in.extent(1, in.attrs.left_side ? rank - 2 : rank - 1)).status());
-  return in.Result(in.operand(1).type, in.extents(1));
-}
 
 View Matrices(const Dims& dims, bool transposed) {
   Ints order = Sequence(std::ssize(dims));
@@ -104,18 +82,10 @@ absl::StatusOr<Kernel> PrepareTriangularSolve(const Instruction& op) {
   }};
 }
 
-double SolveFlops(const Instruction& op) {
-  return static_cast<double>(op.shape().elements()) *
-         static_cast<double>(op.operand_shape(0).dims.back());
-}
-
 }  // namespace
 
-OpDefs LinearAlgebraOps() {
-  return {
-      {Opcode::kCholesky, InferCholesky, PrepareCholesky, SolveFlops},
-      {Opcode::kTriangularSolve, InferTriangularSolve, PrepareTriangularSolve, SolveFlops},
-  };
+KernelDefs LinearAlgebraKernels() {
+  return {{Opcode::kCholesky, PrepareCholesky}, {Opcode::kTriangularSolve, PrepareTriangularSolve}};
 }
 
 }  // namespace tpusim

@@ -206,49 +206,19 @@ LaneFn LanePairOnTarget(Opcode inner, Opcode outer, bool inner_is_second) {
 }
 
 LaneFn LaneOpOnTarget(Opcode opcode, DType lane) {
-  using namespace scalar;  // NOLINT: this is a table of that namespace.
-  using enum Opcode;
-  constexpr unsigned kWraps = kFloats | Types::kBits;
-  constexpr unsigned kAll = kFloats | kIntegers;
-  constexpr unsigned kRaw = Types::kBits;
-  // clang-format off
+  if (opcode == Opcode::kSelect)
+    return On<scalar::Select, kBits>(ByteWidth(lane) == 4 ? DType::kU32 : DType::kU64);
+  if (opcode == Opcode::kFma)
+    return ForLane<kFloats>(lane, []<class T>(T) { return &Map<scalar::Fma, T, T, T>; });
   switch (opcode) {
-    case kAbs:                  return On<Abs, kAll>(lane);
-    case kAcosh:                return On<Acosh, kFloats>(lane);
-    case kAdd:                  return On<Add, kWraps>(lane);
-    case kAnd:                  return On<And, kRaw>(lane);
-    case kAsinh:                return On<Asinh, kFloats>(lane);
-    case kCeil:                 return On<Ceil, kFloats>(lane);
-    case kClz:                  return On<CountLeadingZeros, kRaw>(lane);
-    case kCosh:                 return On<Cosh, kFloats>(lane);
-    case kDivide:               return On<Divide, kAll>(lane);
-    case kFloor:                return On<Floor, kFloats>(lane);
-    case kIsFinite:             return On<IsFinite, kFloats>(lane);
-    case kMaximum:              return On<Maximum, kAll>(lane);
-    case kMinimum:              return On<Minimum, kAll>(lane);
-    case kMultiply:             return On<Multiply, kWraps>(lane);
-    case kNegate:               return On<Negate, kWraps>(lane);
-    case kNot:                  return On<Not, kRaw>(lane);
-    case kOr:                   return On<Or, kRaw>(lane);
-    case kPopcnt:               return On<PopulationCount, kRaw>(lane);
-    case kPower:                return On<IntegerPower, kIntegers>(lane);
-    case kReducePrecision:      return On<ReducePrecision, kFloats>(lane);
-    case kRemainder:            return On<Remainder, kAll>(lane);
-    case kRoundAway:            return On<RoundAway, kFloats>(lane);
-    case kRoundEven:            return On<RoundEven, kFloats>(lane);
-    case kRsqrt:                return On<Rsqrt, kFloats>(lane);
-    case kSelect:               return On<Select, kRaw>(ByteWidth(lane) == 4 ? DType::kU32 : DType::kU64);
-    case kShiftLeft:            return On<ShiftLeft, kRaw>(lane);
-    case kShiftRightArithmetic: return On<ShiftRightArithmetic, kRaw>(lane);
-    case kShiftRightLogical:    return On<ShiftRightLogical, kRaw>(lane);
-    case kSign:                 return On<Sign, kAll>(lane);
-    case kSinh:                 return On<Sinh, kFloats>(lane);
-    case kSqrt:                 return On<Sqrt, kFloats>(lane);
-    case kSubtract:             return On<Subtract, kWraps>(lane);
-    case kXor:                  return On<Xor, kRaw>(lane);
-    default:                    return nullptr;
+#define TPUSIM_CASE(opcode, Op, types) \
+  case Opcode::opcode:                 \
+    return On<scalar::Op, types>(lane);
+    TPUSIM_SCALAR_OPS(TPUSIM_CASE)
+#undef TPUSIM_CASE
+    default:
+      return nullptr;
   }
-  // clang-format on
 }
 
 LaneFn CompareOnTarget(Direction direction, DType lane) {
@@ -334,21 +304,6 @@ LaneFn FindRoundToBFloat16() { return HWY_DYNAMIC_DISPATCH(RoundToBFloat16OnTarg
 
 Folds FindFolds(Opcode opcode, DType lane) {
   return HWY_DYNAMIC_DISPATCH(FoldsOnTarget)(opcode, lane);
-}
-
-Tensor IdentityOf(Opcode opcode, DType type) {
-  switch (opcode) {
-    case Opcode::kMultiply:
-      return Tensor::Scalar(type, 1.0);
-    case Opcode::kMaximum:
-      return Tensor::Scalar(type, Lowest(type));
-    case Opcode::kMinimum:
-      return Tensor::Scalar(type, Highest(type));
-    case Opcode::kAnd:
-      return Tensor::Scalar(type, IsSigned(type) ? Number(-1.0) : Highest(type));
-    default:
-      return Tensor::Scalar(type, 0.0);
-  }
 }
 
 }  // namespace tpusim

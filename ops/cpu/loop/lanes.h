@@ -45,7 +45,4 @@ struct Folds {
 
 Folds FindFolds(Opcode opcode, DType lane);
 
-// The value that such an op leaves the other operand unchanged with.
-Tensor IdentityOf(Opcode opcode, DType type);
-
 }  // namespace tpusim

@@ -366,12 +366,6 @@ absl::StatusOr<LoopProgram> LoopProgram::ForScalars(const Computation& function)
   return LoopCompiler(function, /*scalars=*/true).Compile();
 }
 
-Opcode LogicalOpcode(Opcode opcode) {
-  if (opcode == Opcode::kAdd || opcode == Opcode::kMaximum) return Opcode::kOr;
-  if (opcode == Opcode::kMultiply || opcode == Opcode::kMinimum) return Opcode::kAnd;
-  return opcode;
-}
-
 std::optional<Opcode> SingleFoldOf(const Computation& function) {
   if (function.parameters.size() != 2 || function.results.size() != 1) return std::nullopt;
   const Instruction& root = function.root();

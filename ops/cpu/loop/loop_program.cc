@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "ops/cpu/copy/tile_copy.h"
-#include "ops/cpu/fusions.h"
 
 namespace tpusim {
 namespace {

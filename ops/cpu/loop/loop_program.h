@@ -5,6 +5,7 @@
 #include "ops/cpu/copy/views.h"
 #include "ops/cpu/kernel/kernel.h"
 #include "ops/cpu/loop/lanes.h"
+#include "ops/defs/elementwise.h"
 
 namespace tpusim {
 
@@ -76,7 +77,7 @@ inline bool SameFunction(const ComputationPtr& a, const ComputationPtr& b) {
   return a == b || (SingleFoldOf(*a) && SingleFoldOf(*a) == SingleFoldOf(*b));
 }
 
-// The op that stands for `opcode` on 0 and 1.
-Opcode LogicalOpcode(Opcode opcode);
+// For a fused computation of elementwise ops and folds over views.
+absl::StatusOr<Kernel> PrepareLoopFusion(const Computation& fused);
 
 }  // namespace tpusim

@@ -11,6 +11,43 @@
 
 #include "ops/tensor/narrow_floats.h"
 
+// X(opcode, functor, the lane types that it is compiled for). kBits serves signed and unsigned
+// integers alike. Transcendental functions are listed in transcendental.cc.
+#define TPUSIM_SCALAR_OPS(X)                            \
+  X(kAbs, Abs, kFloats | kIntegers)                     \
+  X(kAcosh, Acosh, kFloats)                             \
+  X(kAdd, Add, kFloats | kBits)                         \
+  X(kAnd, And, kBits)                                   \
+  X(kAsinh, Asinh, kFloats)                             \
+  X(kCeil, Ceil, kFloats)                               \
+  X(kClz, CountLeadingZeros, kBits)                     \
+  X(kCosh, Cosh, kFloats)                               \
+  X(kDivide, Divide, kFloats | kIntegers)               \
+  X(kFloor, Floor, kFloats)                             \
+  X(kIsFinite, IsFinite, kFloats)                       \
+  X(kMaximum, Maximum, kFloats | kIntegers)             \
+  X(kMinimum, Minimum, kFloats | kIntegers)             \
+  X(kMulhi, MultiplyHigh, kIntegers)                    \
+  X(kMultiply, Multiply, kFloats | kBits)               \
+  X(kNegate, Negate, kFloats | kBits)                   \
+  X(kNot, Not, kBits)                                   \
+  X(kOr, Or, kBits)                                     \
+  X(kPopcnt, PopulationCount, kBits)                    \
+  X(kPower, IntegerPower, kIntegers)                    \
+  X(kReducePrecision, ReducePrecision, kFloats)         \
+  X(kRemainder, Remainder, kFloats | kIntegers)         \
+  X(kRoundAway, RoundAway, kFloats)                     \
+  X(kRoundEven, RoundEven, kFloats)                     \
+  X(kRsqrt, Rsqrt, kFloats)                             \
+  X(kShiftLeft, ShiftLeft, kBits)                       \
+  X(kShiftRightArithmetic, ShiftRightArithmetic, kBits) \
+  X(kShiftRightLogical, ShiftRightLogical, kBits)       \
+  X(kSign, Sign, kFloats | kIntegers)                   \
+  X(kSinh, Sinh, kFloats)                               \
+  X(kSqrt, Sqrt, kFloats)                               \
+  X(kSubtract, Subtract, kFloats | kBits)               \
+  X(kXor, Xor, kBits)
+
 namespace tpusim::scalar {
 
 template <class T>
@@ -142,6 +179,25 @@ struct IntegerPower {
       if ((rest & 1) != 0) result *= square;
     }
     return static_cast<T>(result);
+  }
+};
+
+// The upper half of the whole product.
+struct MultiplyHigh {
+  int bits;
+  template <class T>
+  T operator()(T a, T b) const {
+    using Signed = std::conditional_t<sizeof(T) == 4, int64_t, __int128_t>;
+    using Unsigned = std::conditional_t<sizeof(T) == 4, uint64_t, __uint128_t>;
+    using Wide = std::conditional_t<std::is_signed_v<T>, Signed, Unsigned>;
+    return static_cast<T>(Wide{a} * b >> bits);
+  }
+};
+
+struct Fma {
+  template <class T>
+  T operator()(T a, T b, T c) const {
+    return std::fma(a, b, c);
   }
 };
 

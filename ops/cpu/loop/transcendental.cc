@@ -18,14 +18,17 @@
 #define TPUSIM_SLEEF_FUNCTIONS(X) \
   X(kAcos, acos, u10, 1)          \
   X(kAsin, asin, u10, 1)          \
+  X(kAtan, atan, u10, 1)          \
   X(kAtan2, atan2, u10, 2)        \
   X(kAtanh, atanh, u10, 1)        \
   X(kCbrt, cbrt, u10, 1)          \
   X(kCos, cos, u10, 1)            \
   X(kErf, erf, u10, 1)            \
   X(kExp, exp, u10, 1)            \
+  X(kExp2, exp2, u10, 1)          \
   X(kExpm1, expm1, u10, 1)        \
   X(kLog, log, u10, 1)            \
+  X(kLog2, log2, u10, 1)          \
   X(kPower, pow, u10, 2)          \
   X(kSin, sin, u10, 1)            \
   X(kTan, tan, u10, 1)            \

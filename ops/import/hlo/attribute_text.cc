@@ -5,9 +5,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "ops/base/text.h"
+#include "ops/defs/op_table.h"
 #include "ops/import/hlo/device_mesh.h"
 
 namespace tpusim {
@@ -165,10 +168,6 @@ constexpr Custom kDirection{[](Lexer& lexer, Attributes& attrs) {
                               return std::string(kDirections[static_cast<int>(attrs.direction)]);
                             }};
 
-constexpr Custom kComparisonType{
-    [](Lexer& lexer, Attributes& attrs) { attrs.total_order = lexer.Name() == "TOTALORDER"; },
-    [](const Attributes& attrs) { return std::string(attrs.total_order ? "TOTALORDER" : ""); }};
-
 constexpr std::array<absl::string_view, 3> kPrecisions = {"default", "high", "highest"};
 constexpr Custom kPrecision{
     [](Lexer& lexer, Attributes& attrs) {
@@ -182,49 +181,88 @@ constexpr Custom kPrecision{
       return attrs.precision == Precision::kDefault ? "" : absl::StrCat("{", name, ",", name, "}");
     }};
 
-// A random generator's, or a dot's, which is another way to ask for precision.
-constexpr Custom kAlgorithm{
+// Older versions of XLA say `type`, and newer ones `order`.
+constexpr Custom kComparisonType{
     [](Lexer& lexer, Attributes& attrs) {
-      const absl::string_view name = attrs.algorithm = std::string(lexer.Name());
-      if (!absl::StartsWith(name, "dot_") || name == "dot_bf16_bf16_f32" ||
-          name == "dot_bf16_bf16_bf16")
-        return;
-      attrs.precision = absl::EndsWith(name, "_x3") ? Precision::kHigh : Precision::kHighest;
+      attrs.total_order = Choice<4>(lexer, {"TOTALORDER", "FLOAT", "SIGNED", "UNSIGNED"}) == 0;
     },
-    [](const Attributes& attrs) { return attrs.algorithm; }};
+    [](const Attributes& attrs) { return std::string(attrs.total_order ? "TOTALORDER" : ""); }};
+constexpr Custom kComparisonOrder{[](Lexer& lexer, Attributes& attrs) {
+  attrs.total_order = Choice<2>(lexer, {"TOTAL", "PARTIAL"}) == 0;
+}};
+
+// A random generator's, or a dot's, which is another way to ask for precision.
+constexpr Custom kAlgorithm{[](Lexer& lexer, Attributes& attrs) {
+                              using enum Precision;
+                              static constexpr auto kKnown =
+                                  std::to_array<std::pair<absl::string_view, Precision>>({
+                                      {"rng_default", kDefault},
+                                      {"rng_philox", kDefault},
+                                      {"rng_three_fry", kDefault},
+                                      {"unset", kDefault},
+                                      {"dot_bf16_bf16_bf16", kDefault},
+                                      {"dot_bf16_bf16_f32", kDefault},
+                                      {"dot_bf16_bf16_f32_x3", kHigh},
+                                      {"dot_bf16_bf16_f32_x6", kHighest},
+                                      {"dot_bf16_bf16_f32_x9", kHighest},
+                                      {"dot_any_f8_any_f8_f32", kHighest},
+                                      {"dot_any_f8_any_f8_f32_fast_accum", kHighest},
+                                      {"dot_f16_f16_f16", kHighest},
+                                      {"dot_f16_f16_f32", kHighest},
+                                      {"dot_tf32_tf32_f32", kHighest},
+                                      {"dot_tf32_tf32_f32_x3", kHighest},
+                                      {"dot_f32_f32_f32", kHighest},
+                                      {"dot_f64_f64_f64", kHighest},
+                                  });
+                              attrs.algorithm = std::string(lexer.Name());
+                              for (const auto& [name, precision] : kKnown) {
+                                if (name != attrs.algorithm) continue;
+                                attrs.precision = std::max(attrs.precision, precision);
+                                return;
+                              }
+                              lexer.Fail("unknown algorithm " + Quoted(attrs.algorithm));
+                            },
+                            [](const Attributes& attrs) { return attrs.algorithm; }};
 
 constexpr Custom kGroups{
     [](Lexer& lexer, Attributes& attrs) { attrs.groups = CoreLists(ParseReplicaGroups(lexer)); },
+    [](const Attributes& attrs) { return "{" + Joined(attrs.groups.lists(), ",", Braced) + "}"; }};
+
+constexpr Custom kEpsilon{
+    [](Lexer& lexer, Attributes& attrs) {
+      const std::optional<Number> epsilon = ParseNumber(lexer.Word());
+      if (!epsilon) return lexer.Fail("epsilon must be a number");
+      attrs.epsilon = ToDouble(*epsilon);
+    },
+    [](const Attributes& attrs) { return absl::StrFormat("%.17g", attrs.epsilon); }};
+
+// On real matrices the adjoint is the transpose.
+constexpr Custom kTransposeA{
+    [](Lexer& lexer, Attributes& attrs) {
+      attrs.transpose_a = Choice<3>(lexer, {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}) != 0;
+    },
     [](const Attributes& attrs) {
-      return attrs.groups.lists().empty() ? ""
-                                          : "{" + Joined(attrs.groups.lists(), ",", Braced) + "}";
+      return std::string(attrs.transpose_a ? "TRANSPOSE" : "NO_TRANSPOSE");
     }};
 
 constexpr Custom kIotaDimension{
     [](Lexer& lexer, Attributes& attrs) { attrs.dimensions = {lexer.Integer()}; },
     [](const Attributes& attrs) { return absl::StrCat(attrs.dimensions[0]); }};
 
-constexpr Custom kTransposeA{
-    [](Lexer& lexer, Attributes& attrs) { attrs.transpose_a = lexer.Name() != "NO_TRANSPOSE"; },
-    [](const Attributes& attrs) {
-      return std::string(attrs.transpose_a ? "TRANSPOSE" : "NO_TRANSPOSE");
-    }};
-
 struct Spelling {
   absl::string_view name;
   std::variant<Ints Attributes::*, int64_t Attributes::*, bool Attributes::*,
                std::string Attributes::*, Custom>
       field;
-  std::optional<Opcode> only = std::nullopt;  // This opcode always prints it, and no other does.
-  std::optional<Opcode> except = std::nullopt;
 };
 
 using A = Attributes;
 constexpr auto kSpellings = std::to_array<Spelling>({
-    {"dimensions", &A::dimensions, {}, Opcode::kIota},
-    {"iota_dimension", kIotaDimension, Opcode::kIota},
-    {"direction", kDirection, Opcode::kCompare},
+    {"dimensions", &A::dimensions},
+    {"iota_dimension", kIotaDimension},
+    {"direction", kDirection},
     {"type", kComparisonType},
+    {"order", kComparisonOrder},
     {"slice", kSlice},
     {"padding", kPadding},
     {"window", kWindow},
@@ -235,38 +273,70 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"lhs_contracting_dims", &A::lhs_contracting},
     {"rhs_batch_dims", &A::rhs_batch},
     {"rhs_contracting_dims", &A::rhs_contracting},
+    {"lhs_ragged_dims", &A::lhs_ragged},
+    {"rhs_group_dims", &A::rhs_group},
+    {"epsilon", kEpsilon},
+    {"feature_index", &A::feature_index},
     {"operand_precision", kPrecision},
     {"algorithm", kAlgorithm},
-    {"dynamic_slice_sizes", &A::sizes, Opcode::kDynamicSlice},
-    {"offset_dims", &A::window_dims, Opcode::kGather},
-    {"collapsed_slice_dims", &A::collapsed_dims, Opcode::kGather},
-    {"start_index_map", &A::index_map, Opcode::kGather},
-    {"operand_batching_dims", &A::operand_batch, Opcode::kGather},
-    {"start_indices_batching_dims", &A::index_batch, Opcode::kGather},
-    {"slice_sizes", &A::sizes, Opcode::kGather},
-    {"update_window_dims", &A::window_dims, Opcode::kScatter},
-    {"inserted_window_dims", &A::collapsed_dims, Opcode::kScatter},
-    {"scatter_dims_to_operand_dims", &A::index_map, Opcode::kScatter},
-    {"input_batching_dims", &A::operand_batch, Opcode::kScatter},
-    {"scatter_indices_batching_dims", &A::index_batch, Opcode::kScatter},
+    {"dynamic_slice_sizes", &A::sizes},
+    {"offset_dims", &A::window_dims},
+    {"collapsed_slice_dims", &A::collapsed_dims},
+    {"start_index_map", &A::index_map},
+    {"operand_batching_dims", &A::operand_batch},
+    {"start_indices_batching_dims", &A::index_batch},
+    {"slice_sizes", &A::sizes},
+    {"update_window_dims", &A::window_dims},
+    {"inserted_window_dims", &A::collapsed_dims},
+    {"scatter_dims_to_operand_dims", &A::index_map},
+    {"input_batching_dims", &A::operand_batch},
+    {"scatter_indices_batching_dims", &A::index_batch},
     {"index_vector_dim", &A::index_vector_dim},
     {"channel_id", &A::channel},
-    {"replica_groups", kGroups, {}, Opcode::kCollectivePermute},
-    {"source_target_pairs", kGroups, Opcode::kCollectivePermute},
+    {"replica_groups", kGroups},
+    {"source_target_pairs", kGroups},
     {"use_global_device_ids", &A::global_ids},
-    {"k", &A::k, Opcode::kTopK},
-    {"largest", &A::largest, Opcode::kTopK},
-    {"exponent_bits", &A::exponent_bits, Opcode::kReducePrecision},
-    {"mantissa_bits", &A::mantissa_bits, Opcode::kReducePrecision},
+    {"k", &A::k},
+    {"largest", &A::largest},
+    {"exponent_bits", &A::exponent_bits},
+    {"mantissa_bits", &A::mantissa_bits},
     {"lower", &A::lower},
     {"left_side", &A::left_side},
     {"unit_diagonal", &A::unit_diagonal},
-    {"transpose_a", kTransposeA, Opcode::kTriangularSolve},
+    {"transpose_a", kTransposeA},
     {"inferred_dimension", &A::inferred_dimension},
     {"custom_call_target", &A::target},
-    {"backend_config", &A::backend_config, {}, Opcode::kWhile},
+    {"backend_config", &A::backend_config},
     {"message", &A::message},
 });
+
+// They guide XLA's choice of layout, schedule, place or method, or hold notes for tools. Sorts here
+// are always stable, and functions as accurate as they can be.
+constexpr auto kHarmless = std::to_array<absl::string_view>({"api_version",
+                                                             "async_execution_thread",
+                                                             "backend_config",
+                                                             "constrain_layout",
+                                                             "control-predecessors",
+                                                             "convolution_kind",
+                                                             "cross_program_prefetch_index",
+                                                             "custom_call_has_side_effect",
+                                                             "domain",
+                                                             "frontend_attributes",
+                                                             "indices_are_sorted",
+                                                             "is_composite",
+                                                             "is_stable",
+                                                             "kind",
+                                                             "metadata",
+                                                             "mode",
+                                                             "operand_layout_constraints",
+                                                             "origin",
+                                                             "output_to_operand_aliasing",
+                                                             "parameter_replication",
+                                                             "result_accuracy",
+                                                             "schedule",
+                                                             "sharding",
+                                                             "statistics",
+                                                             "unique_indices"});
 
 void Read(Lexer& lexer, Ints& field) { field = lexer.Integers(); }
 void Read(Lexer& lexer, int64_t& field) { field = lexer.Integer(); }
@@ -282,19 +352,22 @@ std::string Text(const std::string& field) { return "\"" + absl::CEscape(field) 
 
 }  // namespace
 
-bool ParseAttribute(absl::string_view name, Lexer& lexer, Attributes& attrs) {
-  const auto* spelling = std::ranges::find(kSpellings, name, &Spelling::name);
-  if (spelling == kSpellings.end()) {
-    for (const Spelling& known : kSpellings) {
-      const bool close =
-          std::abs(std::ssize(known.name) - std::ssize(name)) <= 1 && known.name[0] == name[0];
-      if (close && EditDistance(name, known.name) <= 1) {
-        lexer.Fail(absl::StrCat("unknown attribute ", Quoted(name),
-                                Suggestion(name, {std::string(known.name)})));
-      }
-    }
-    return false;
+std::vector<AttributeUse> ParseAttributeUses(absl::string_view list) {
+  std::vector<AttributeUse> uses;
+  for (absl::string_view name : absl::StrSplit(list, ' ', absl::SkipEmpty())) {
+    const bool optional = absl::ConsumeSuffix(&name, "?");
+    uses.push_back({name, !optional});
   }
+  return uses;
+}
+
+bool IsHarmlessAttribute(absl::string_view name) {
+  return std::ranges::find(kHarmless, name) != kHarmless.end();
+}
+
+void ParseAttribute(absl::string_view name, Lexer& lexer, Attributes& attrs) {
+  const auto* spelling = std::ranges::find(kSpellings, name, &Spelling::name);
+  if (spelling == kSpellings.end()) return lexer.Fail("unknown attribute " + Quoted(name));
   const auto read = [&]<class Field>(Field field) {
     if constexpr (std::is_same_v<Field, Custom>) {
       field.parse(lexer, attrs);
@@ -303,20 +376,17 @@ bool ParseAttribute(absl::string_view name, Lexer& lexer, Attributes& attrs) {
     }
   };
   std::visit(read, spelling->field);
-  return true;
 }
 
 std::string AttributesText(const Instruction& instruction) {
   const Attributes& attrs = instruction.attrs();
   const Attributes defaults;
   std::string text;
-  for (const Spelling& spelling : kSpellings) {
-    if (spelling.only.value_or(instruction.opcode) != instruction.opcode ||
-        spelling.except == instruction.opcode)
-      continue;
+  for (const AttributeUse& use : ParseAttributeUses(DefinitionOf(instruction.opcode).attributes)) {
+    const auto* spelling = std::ranges::find(kSpellings, use.name, &Spelling::name);
+    if (spelling == kSpellings.end()) continue;  // It names a computation.
     // XLA wants a scalar's broadcast to say that it has no dimensions.
-    const bool always = spelling.only ||
-                        (spelling.name == "dimensions" && instruction.opcode == Opcode::kBroadcast);
+    const bool always = use.required || instruction.opcode == Opcode::kBroadcast;
     const auto print = [&]<class Field>(Field field) -> std::string {
       if constexpr (std::is_same_v<Field, Custom>) {
         return field.print(attrs);
@@ -324,8 +394,8 @@ std::string AttributesText(const Instruction& instruction) {
         return always || attrs.*field != defaults.*field ? Text(attrs.*field) : "";
       }
     };
-    const std::string value = std::visit(print, spelling.field);
-    if (!value.empty()) absl::StrAppend(&text, ", ", spelling.name, "=", value);
+    const std::string value = std::visit(print, spelling->field);
+    if (!value.empty()) absl::StrAppend(&text, ", ", use.name, "=", value);
   }
   return text;
 }

@@ -6,11 +6,22 @@
 
 namespace tpusim {
 
-// Reads the value of attribute `name`. Returns false, and reads nothing, for one that has no
-// bearing on results; a name that looks like a misspelling is an error.
-bool ParseAttribute(absl::string_view name, Lexer& lexer, Attributes& attrs);
+// An attribute that an op may have.
+struct AttributeUse {
+  absl::string_view name;
+  bool required;
+};
 
-// ", dimensions={0}, ...", without the called computations.
+// Reads a list in the form of `OpDef::attributes`.
+std::vector<AttributeUse> ParseAttributeUses(absl::string_view list);
+
+// Whether any op may have this attribute, since it has no effect on results.
+bool IsHarmlessAttribute(absl::string_view name);
+
+// Reads the value of an attribute that `Attributes` holds.
+void ParseAttribute(absl::string_view name, Lexer& lexer, Attributes& attrs);
+
+// ", name=value" for each that the opcode requires or that is not at its default.
 std::string AttributesText(const Instruction& instruction);
 
 }  // namespace tpusim

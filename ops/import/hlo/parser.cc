@@ -3,69 +3,14 @@
 #include <map>
 
 #include "absl/container/node_hash_map.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "ops/base/text.h"
 #include "ops/import/hlo/attribute_text.h"
-#include "ops/import/hlo/manual_computation.h"
+#include "ops/import/hlo/source_tables.h"
 #include "ops/import/hlo/statement.h"
 
 namespace tpusim {
 namespace {
-
-// The tables that debug_info prints before the computations.
-class SourceTables {
- public:
-  void Parse(Lexer& lexer) {
-    const auto rows = [&](absl::string_view title, auto read_row) {
-      if (!lexer.TakeWord(title)) return;
-      while (absl::ascii_isdigit(lexer.Peek())) read_row(lexer.Integer());
-    };
-    rows("FileNames", [&](int64_t id) { files_[id] = lexer.String(); });
-    rows("FunctionNames", [&](int64_t) { lexer.String(); });
-    rows("FileLocations", [&](int64_t id) {
-      auto fields = Fields(lexer);
-      locations_[id] = absl::StrCat(files_[fields["file_name_id"]], ":", fields["line"]);
-    });
-    rows("StackFrames", [&](int64_t id) { frames_[id] = Fields(lexer)["file_location_id"]; });
-  }
-
-  // Reads a `metadata` attribute, and returns "file:line" or nothing.
-  std::string ParseMetadata(Lexer& lexer) {
-    std::string source;
-    std::string file;
-    int64_t line = 0;
-    lexer.List("{", "}", [&] {
-      const absl::string_view key = lexer.Name();
-      lexer.Expect("=");
-      if (key == "stack_frame_id") {
-        source = locations_[frames_[lexer.Integer()]];
-      } else if (key == "source_file") {
-        file = lexer.String();
-      } else if (key == "source_line") {
-        line = lexer.Integer();
-      } else {
-        lexer.SkipValue();
-      }
-    });
-    return source.empty() && !file.empty() ? absl::StrCat(file, ":", line) : source;
-  }
-
- private:
-  static std::map<absl::string_view, int64_t> Fields(Lexer& lexer) {
-    std::map<absl::string_view, int64_t> fields;
-    lexer.List("{", "}", [&] {
-      const absl::string_view key = lexer.Name();
-      lexer.Expect("=");
-      fields[key] = lexer.Integer();
-    });
-    return fields;
-  }
-
-  absl::flat_hash_map<int64_t, std::string> files_;
-  absl::flat_hash_map<int64_t, std::string> locations_;
-  absl::flat_hash_map<int64_t, int64_t> frames_;
-};
 
 // The position in `Instruction::called` that an attribute fills.
 std::optional<size_t> CalleeSlot(absl::string_view attribute) {
@@ -76,6 +21,12 @@ std::optional<size_t> CalleeSlot(absl::string_view attribute) {
   if (attribute == "body" || attribute == "scatter" || attribute == "false_computation") return 1;
   return std::nullopt;
 }
+
+// Attributes of a module that have no effect on its results.
+constexpr auto kHarmlessInHeader = std::to_array<absl::string_view>(
+    {"alias_passthrough_params", "allow_spmd_sharding_propagation_to_output",
+     "allow_spmd_sharding_propagation_to_parameters", "backend_config", "debug_attributes",
+     "entry_computation_layout", "frontend_attributes", "is_scheduled", "origin_recovery_table"});
 
 class Parser {
  public:
@@ -97,10 +48,8 @@ class Parser {
     RETURN_IF_ERROR(lexer_.status());
     REQUIRE(module_.entry->inlined_size() <= kMaxInstructions, "1:1: inlining gives ",
             module_.entry->inlined_size(), " instructions, above the limit of ", kMaxInstructions);
-    if (has_shard_map_) RETURN_IF_ERROR(At("1:1", LocalizeEntry(module_, meshes_)));
     const bool acts_per_core = module_.entry->has_collectives() || module_.entry->reads_core_id();
-    module_.awaits_partitioning =
-        has_shardings_ && !partitioned_ && !has_shard_map_ && !acts_per_core;
+    module_.awaits_partitioning = has_shardings_ && !partitioned_ && !acts_per_core;
     module_.cuts_fixed_operands = true;
     return std::move(module_);
   }
@@ -140,9 +89,11 @@ class Parser {
             ParseCoreCount();
       } else if (key == "input_output_alias" || key == "buffer_donor") {
         ParseDonations();
+      } else if (std::ranges::count(kHarmlessInHeader, key) == 0) {
+        lexer_.Fail("a module has no attribute " + Quoted(key));
       } else {
         const absl::string_view value = lexer_.SkipValue();
-        if (key == "frontend_attributes") meshes_ = value;
+        if (key == "frontend_attributes") module_.frontend_attributes = std::string(value);
         partitioned_ |= key == "is_scheduled" && value == "true";
       }
     }
@@ -193,7 +144,7 @@ class Parser {
         lexer_.FailAt(start, absl::StrCat(Quoted(name), " lacks parameter ", expected - 1));
       parameters.insert(parameters.end(), parameter->values.begin(), parameter->values.end());
     }
-    if (lexer_.Take(",")) SkipAttribute();  // execution_thread
+    while (lexer_.Take(",")) SkipComputationAttribute();
     if (!lexer_.ok()) return;
     scope.builder.OrderParameters(std::move(parameters));
     const ComputationPtr computation =
@@ -208,8 +159,10 @@ class Parser {
     FindDonated(scope, *computation);
   }
 
-  void SkipAttribute() {
-    lexer_.Name();
+  void SkipComputationAttribute() {
+    const absl::string_view key = lexer_.Name();
+    if (key != "execution_thread" && key != "backend_config")
+      lexer_.Fail("a computation has no attribute " + Quoted(key));
     lexer_.Expect("=");
     lexer_.SkipValue();
   }
@@ -245,7 +198,7 @@ class Parser {
     Definition definition{ParseTypeTree(lexer_, unsupported)};
     Statement statement{lexer_.Name(), &definition.type};
     const int64_t parameter = ParseOperands(scope, statement, unsupported.ok());
-    ParseAttributes(statement, *origin);
+    unsupported.Update(ParseAttributes(statement, *origin));
     if (!lexer_.ok()) return;
 
     origin->name = std::string(name);
@@ -328,42 +281,76 @@ class Parser {
     return nullptr;
   }
 
-  void ParseAttributes(Statement& statement, Origin& origin) {
-    absl::string_view frontend_attributes;
+  // Null for an opcode that tpusim lacks.
+  const std::vector<AttributeUse>* UsesOf(absl::string_view opcode) {
+    if (const auto known = uses_.find(opcode); known != uses_.end()) return &known->second;
+    const std::optional<absl::string_view> list = AttributesOfText(opcode);
+    return list ? &(uses_[opcode] = ParseAttributeUses(*list)) : nullptr;
+  }
+
+  // Reads on past an attribute that the op cannot have, so that the error can name its source line.
+  absl::Status ParseAttributes(Statement& statement, Origin& origin) {
+    const std::vector<AttributeUse>* uses = UsesOf(statement.opcode);
+    absl::Status status;
+    if (uses == nullptr)
+      status = Invalid("the opcode ", Quoted(statement.opcode), " is not supported");
+    absl::InlinedVector<absl::string_view, 8> given;
     while (lexer_.Take(",")) {
       const absl::string_view key = lexer_.Name();
       lexer_.Expect("=");
-      if (!lexer_.ok()) return;
+      if (std::ranges::count(given, key) > 0) lexer_.Fail(Quoted(key) + " is given twice");
+      if (!lexer_.ok()) return status;
       if (key == "metadata") {
         origin.source = sources_.ParseMetadata(lexer_);
-      } else if (key == "index" || key == "feature_index") {
-        (key == "index" ? statement.index : statement.feature_index) = lexer_.Integer();
-      } else if (key == "epsilon") {
-        const std::optional<Number> epsilon = ParseNumber(lexer_.Word());
-        if (!epsilon) lexer_.Fail("epsilon must be a number");
-        statement.epsilon = ToDouble(epsilon.value_or(0.0));
-      } else if (key == "lhs_ragged_dims" || key == "rhs_group_dims") {
-        (key == "lhs_ragged_dims" ? statement.lhs_ragged : statement.rhs_group) = lexer_.Integers();
-      } else if (key == "branch_computations" || key == "called_computations") {
-        lexer_.List("{", "}", [&] { statement.called.push_back(ParseCallee()); });
-      } else if (const std::optional<size_t> slot = CalleeSlot(key)) {
-        statement.called.resize(std::max(statement.called.size(), *slot + 1));
-        statement.called[*slot] = ParseCallee();
-      } else if (key == "frontend_attributes" || key == "sharding") {
-        const absl::string_view value = lexer_.SkipValue();
-        if (key == "frontend_attributes") frontend_attributes = value;
-        has_shardings_ |= absl::StrContains(value, "devices=") || absl::StrContains(value, "{\\\"");
+      } else if (uses != nullptr && std::ranges::count(*uses, key, &AttributeUse::name) > 0) {
+        ParseOwnAttribute(key, statement);
+        given.push_back(key);
+      } else if (IsHarmlessAttribute(key)) {
+        SkipHarmlessAttribute(key, statement);
       } else {
-        if (!statement.attributes) statement.attributes = std::make_shared<Attributes>();
-        if (!ParseAttribute(key, lexer_, *statement.attributes)) lexer_.SkipValue();
+        lexer_.SkipValue();
+        if (status.ok()) status = UnknownAttribute(key, *uses);
       }
     }
-    if (std::ranges::count(statement.called, nullptr) > 0)
-      lexer_.Fail("a computation that this op calls is missing");
-    if (statement.attributes && IsShardMapBoundary(statement.attributes->target)) {
-      has_shard_map_ = true;
-      statement.attributes->backend_config = std::string(frontend_attributes);
+    RETURN_IF_ERROR(status);
+    for (const auto& [name, required] : *uses)
+      REQUIRE(!required || std::ranges::count(given, name) > 0, "needs the attribute ",
+              Quoted(name));
+    REQUIRE(std::ranges::count(statement.called, nullptr) == 0,
+            "a computation that this op calls is missing");
+    return absl::OkStatus();
+  }
+
+  static absl::Status UnknownAttribute(absl::string_view key, absl::Span<const AttributeUse> uses) {
+    std::vector<std::string> names;
+    for (const AttributeUse& use : uses) names.emplace_back(use.name);
+    return Invalid("unknown attribute ", Quoted(key), Suggestion(key, names));
+  }
+
+  static Attributes& AttributesOf(Statement& statement) {
+    if (!statement.attributes) statement.attributes = std::make_shared<Attributes>();
+    return *statement.attributes;
+  }
+
+  void ParseOwnAttribute(absl::string_view key, Statement& statement) {
+    if (key == "index") {
+      statement.index = lexer_.Integer();
+    } else if (key == "branch_computations" || key == "called_computations") {
+      lexer_.List("{", "}", [&] { statement.called.push_back(ParseCallee()); });
+    } else if (const std::optional<size_t> slot = CalleeSlot(key)) {
+      statement.called.resize(std::max(statement.called.size(), *slot + 1));
+      statement.called[*slot] = ParseCallee();
+    } else {
+      ParseAttribute(key, lexer_, AttributesOf(statement));
     }
+  }
+
+  void SkipHarmlessAttribute(absl::string_view key, Statement& statement) {
+    const absl::string_view value = lexer_.SkipValue();
+    if (key != "frontend_attributes" && key != "sharding") return;
+    has_shardings_ |= absl::StrContains(value, "devices=") || absl::StrContains(value, "{\\\"");
+    if (key == "frontend_attributes" && statement.opcode == "custom-call")
+      AttributesOf(statement).frontend_attributes = std::string(value);
   }
 
   Lexer lexer_;
@@ -373,8 +360,7 @@ class Parser {
   SourceTables sources_;
   absl::flat_hash_map<absl::string_view, ComputationPtr> computations_;
   std::vector<std::pair<int64_t, Ints>> donations_;  // A parameter's number, and a path into it.
-  absl::string_view meshes_;
-  bool has_shard_map_ = false;
+  absl::flat_hash_map<absl::string_view, std::vector<AttributeUse>> uses_;  // By opcode.
   bool has_shardings_ = false;
   bool partitioned_ = false;
 };

@@ -1,25 +1,13 @@
 #include "ops/import/hlo/statement.h"
 
-#include <array>
-
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
+#include "ops/defs/custom_calls.h"
 #include "ops/defs/op_table.h"
-#include "ops/import/hlo/parser.h"
 
 namespace tpusim {
 namespace {
-
-// Custom calls that only advise a compiler.
-constexpr std::array<absl::string_view, 8> kAnnotations = {"Sharding",
-                                                           "xla.sdy.FuncResultSharding",
-                                                           "xla.sdy.PropagationBarrier",
-                                                           "xla.sdy.ShardingGroup",
-                                                           "LayoutConstraint",
-                                                           "annotate_device_placement",
-                                                           "MoveToHost",
-                                                           "MoveToDevice"};
 
 absl::Status CheckDeclared(absl::Span<const Shape> declared, absl::Span<const Shape> found) {
   REQUIRE(std::ranges::equal(declared, found, &Shape::CanEqual), "is declared as ",
@@ -41,6 +29,21 @@ absl::StatusOr<Definition> Definition::Element(int64_t index) const {
   const TypeTree& element = type.elements[index];
   const auto* first = values.begin() + element.first_leaf;
   return Definition{element, {first, first + element.leaf_count}};
+}
+
+std::optional<absl::string_view> AttributesOfText(absl::string_view opcode) {
+  if (opcode == "get-tuple-element") return "index";
+  if (opcode == "async-start") return "calls";
+  if (absl::EndsWith(opcode, "-done") || absl::EndsWith(opcode, "-update"))
+    return "calls? channel_id?";
+  absl::ConsumeSuffix(&opcode, "-start");
+  if (const std::optional<Opcode> known = FindOpcode(opcode))
+    return DefinitionOf(*known).attributes;
+  for (absl::string_view plain :
+       {"add-dependency", "after-all", "bitcast", "domain", "imag", "real", "tuple"}) {
+    if (opcode == plain) return "";
+  }
+  return std::nullopt;
 }
 
 Values StatementBuilder::Read(const Statement& statement) {
@@ -68,13 +71,10 @@ Values StatementBuilder::TranslateAs(absl::string_view name, const Statement& st
     return values;
   }
   if (name == "imag" && values.size() == 1) return {Like(values[0], 0.0)};
-  if (absl::StartsWith(name, "batch-norm-")) return ExpandBatchNorm(name, statement, values, *this);
-  if (name == "ragged-dot") return {ExpandRaggedDot(statement, values, *this)};
-  if (name == "ragged-all-to-all") return {ExpandRaggedAllToAll(statement, values, *this)};
   if (name == "constant" && statement.literal.empty() && type.leaf_count > 0) {
     Instruction left_out{
         .opcode = Opcode::kCustomCall, .shapes = type.LeafShapes(), .origin = origin()};
-    left_out.set_attrs({.target = std::string(kLeftOutConstant)});
+    left_out.set_attrs({.target = std::string(kLeftOutConstantTarget)});
     return Declare(std::move(left_out));
   }
   if (name == "constant") {
@@ -93,7 +93,6 @@ Values StatementBuilder::TranslateAs(absl::string_view name, const Statement& st
       instruction.operands.push_back(Add({.shapes = {shape}})[0]);
     return instruction.operands;
   }
-  if (opcode == Opcode::kCustomCall) return CustomCall(std::move(instruction));
   const bool variadic_reducer =
       instruction.called.size() == 1 && instruction.called[0]->parameters.size() > 2;
   if (opcode == Opcode::kAllGather || opcode == Opcode::kReduceScatter ||
@@ -148,65 +147,6 @@ Values StatementBuilder::EachOnItsOwn(const Instruction& collective) {
   return results;
 }
 
-Values StatementBuilder::CustomCall(Instruction call) {
-  const std::string& target = call.attrs().target;
-  if (std::ranges::find(kAnnotations, target) != kAnnotations.end())
-    return call.shapes.empty() ? Values() : call.operands;
-  if (target == "AllocateBuffer" && call.shapes.size() == 1) return {Zeros(call.shape())};
-  if (target == "PadToStatic") return PadToStatic(call);
-  if (target == "SliceToDynamic") return {SliceToDynamic(call)};
-  if (target == "PartialReduce") return PartialReduce(call);
-  if (target == "TopK" && !call.shapes.empty() && call.shape().rank() > 0) {
-    call.opcode = Opcode::kTopK;
-    call.called.clear();
-    call.set_attrs({.k = call.shape().dims.back()});
-  }
-  return Declare(std::move(call));
-}
-
-// The first stage of approx_max_k keeps a few candidates. Here they are the best there are.
-Values StatementBuilder::PartialReduce(const Instruction& call) {
-  const size_t count = call.shapes.size();
-  if (count == 0 || call.operands.size() != 2 * count ||
-      call.shape().rank() != call.operands[0].rank()) {
-    return {Fail(Invalid("needs arrays, and an initial value for each"))};
-  }
-  const Dims& kept = call.shape().dims;
-  const int64_t axis = std::ranges::mismatch(kept, call.operands[0].dims()).in1 - kept.begin();
-  Values arrays(call.operands.begin(), call.operands.begin() + count);
-  if (axis == std::ssize(kept)) return arrays;
-  Instruction sort{Opcode::kSort, std::move(arrays), {}, nullptr, call.called};
-  sort.set_attrs({.dimensions = {axis}});
-  Values sorted = Add(std::move(sort));
-  for (Value& array : sorted) array = Slice(array, axis, 0, kept[axis]);
-  return sorted;
-}
-
-// XLA compiles a bounded program into a fixed one between these two calls. The first gives the
-// array at its bounds and then each real size, and the second takes the same.
-Values StatementBuilder::PadToStatic(const Instruction& call) {
-  if (call.operands.size() != 1) return {Fail(Invalid("needs one array"))};
-  const Value real = call.operands[0];
-  Values results{real};
-  for (int d = 0; d < real.rank() && ok(); ++d) {
-    results.push_back(AsValue(SizeOf(real, d)));
-    if (real.shape().bounded(d)) results[0] = SetSize(results[0], d, Int(real.dims()[d]));
-  }
-  results[0] = Reshape(results[0], FixedSizes(real.dims()));
-  return results;
-}
-
-Value StatementBuilder::SliceToDynamic(const Instruction& call) {
-  if (call.shapes.size() != 1 || std::ssize(call.operands) != 1 + call.shape().rank()) {
-    return Fail(Invalid("needs an array and a size for each dimension"));
-  }
-  Value x = call.operands[0];
-  for (int d = 0; d < call.shape().rank(); ++d) {
-    if (call.shape().bounded(d)) x = SetSize(x, d, call.operands[1 + d]);
-  }
-  return x;
-}
-
 // The same bytes under another shape and layout.
 Value StatementBuilder::Bitcast(const Definition& operand, const TypeTree& to) {
   const TypeTree& from = operand.type;
@@ -225,10 +165,6 @@ Value StatementBuilder::Bitcast(const Definition& operand, const TypeTree& to) {
   }
   return Transpose(Reshape(x, FixedSizes(Pick(to.shape.dims, in_memory(to)))),
                    InversePermutation(in_memory(to)));
-}
-
-Value StatementBuilder::Zeros(const Shape& shape) {
-  return Broadcast(Scalar(shape.type, 0.0), FixedSizes(shape.dims), {});
 }
 
 }  // namespace tpusim

@@ -1,5 +1,6 @@
-// One line of HLO text, and what it becomes. Many ops in the text have no opcode here: tuples are
-// flattened, a start does all the work of its done, and a bitcast is transposes and a reshape.
+// One line of HLO text, as instructions. The IR has no tuples, tokens or layouts, so the ops that
+// serve only those have no opcode: tuples are flattened, a start does all the work of its done, and
+// a bitcast is transposes and a reshape.
 #pragma once
 
 #include "ops/builder/builder.h"
@@ -23,14 +24,11 @@ struct Statement {
   std::vector<ComputationPtr> called;
   Tensors literal;
   int64_t index = -1;  // Of a get-tuple-element.
-
-  // batch-norm-*
-  double epsilon = 0;
-  int64_t feature_index = -1;
-
-  // ragged-dot
-  Ints lhs_ragged, rhs_group;
 };
+
+// The attributes of an opcode of the text, in the form of `OpDef::attributes`. Null if tpusim has
+// no such op.
+std::optional<absl::string_view> AttributesOfText(absl::string_view opcode);
 
 // Keeps the shapes that the text declares, after checking them against the shape rules. Which
 // dimensions are bounded is worked out again when calls are inlined.
@@ -45,19 +43,7 @@ class StatementBuilder : public Builder {
   Values TupleElement(const Definition& tuple, int64_t index);
   Values Start(absl::string_view opcode, const Statement& statement);
   Values EachOnItsOwn(const Instruction& collective);
-  Values CustomCall(Instruction call);
-  Values PartialReduce(const Instruction& call);
-  Values PadToStatic(const Instruction& call);
-  Value SliceToDynamic(const Instruction& call);
   Value Bitcast(const Definition& operand, const TypeTree& to);
-  Value Zeros(const Shape& shape);
 };
-
-// The three batch-norm ops in plain arithmetic.
-Values ExpandBatchNorm(absl::string_view opcode, const Statement& statement, const Values& operands,
-                       Builder& b);
-
-Value ExpandRaggedDot(const Statement& statement, const Values& operands, Builder& b);
-Value ExpandRaggedAllToAll(const Statement& statement, const Values& operands, Builder& b);
 
 }  // namespace tpusim

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ops/defs/dim_map.h"
 #include "ops/defs/inference.h"
-#include "ops/tensor/view.h"
 
 namespace tpusim {
 
@@ -22,5 +22,7 @@ PadDim WindowPadding(int64_t size, const WindowDim& window);
 
 // The size with that padding.
 int64_t WindowedSize(int64_t size, const WindowDim& window);
+
+DimLink WindowLink(int64_t operand, int64_t dim, int64_t result_dim, const WindowDim& window);
 
 }  // namespace tpusim

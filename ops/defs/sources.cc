@@ -1,4 +1,4 @@
-// Ops that make values out of nothing, or out of sizes.
+// Ops that make values out of nothing, out of sizes or out of a random state.
 #include "absl/strings/str_replace.h"
 #include "ops/defs/op_table.h"
 
@@ -6,11 +6,6 @@ namespace tpusim {
 namespace {
 
 absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
-
-// Memory that will be written before it is read.
-absl::StatusOr<Kernel> PrepareAllocate(const Instruction&) {
-  return Kernel{[](const KernelCall&) {}};
-}
 
 absl::Status InferConstant(Inference& in) { return in.Results({in.attrs.literal.shape()}); }
 
@@ -24,23 +19,10 @@ absl::Status InferIota(Inference& in) {
   return in.Result(in.op.shape().type, result);
 }
 
-// The compiler leaves only s32 vectors, and converts and broadcasts those.
-absl::StatusOr<Kernel> PrepareIota(const Instruction&) {
-  return Kernel{[](const KernelCall& call) {
-    auto* first = call.result().data<int32_t>();
-    std::iota(first, first + call.result().elements(), 0);
-  }};
-}
-
 absl::Status InferGetDimensionSize(Inference& in) {
   REQUIRE(in.attrs.dimensions.size() == 1, "needs one dimension");
   RETURN_IF_ERROR(in.CheckDims("dimensions", in.attrs.dimensions, in.operand(0).rank()));
   return in.Result(DType::kS32, {});
-}
-
-absl::StatusOr<Kernel> PrepareGetDimensionSize(const Instruction& op) {
-  const auto size = static_cast<int32_t>(op.operand_shape(0).dims[op.attrs().dimensions[0]]);
-  return Kernel{[size](const KernelCall& call) { *call.result().data<int32_t>() = size; }};
 }
 
 // assert(x, condition, details...) is x, or an error with its message.
@@ -59,23 +41,41 @@ absl::Status InferAssert(Inference& in) {
   return in.Result(in.operand(0).type, in.extents(0));
 }
 
-absl::StatusOr<Kernel> PrepareAssert(const Instruction&) {
-  return Kernel{.storage = Kernel::Storage::kAlias};
+absl::Status InferRngBitGenerator(Inference& in) {
+  const Shape& state = in.operand(0);
+  REQUIRE(state == Shape(DType::kU64, {2}) || state == Shape(DType::kU64, {3}),
+          "the state must be u64[2] or u64[3]");
+  const std::string& algorithm = in.attrs.algorithm;
+  REQUIRE(algorithm == "rng_default" || algorithm == "rng_philox" || algorithm == "rng_three_fry",
+          "the algorithm must be rng_default, rng_philox or rng_three_fry");
+  ASSIGN_OR_RETURN(const Extents bits, in.DeclaredExtents(1));
+  REQUIRE(in.op.shapes[1].type != DType::kPred, "cannot give pred");
+  RETURN_IF_ERROR(in.Results({state}));
+  return in.Result(in.op.shapes[1].type, bits);
+}
+
+Cost RngCost(const Instruction& op) {
+  constexpr double kOpsPerWord = 50;
+  return {kOpsPerWord * static_cast<double>(op.shapes[1].elements())};
 }
 
 }  // namespace
 
 OpDefs SourceOps() {
+  using enum FusionRole;
+  using enum Opcode;
   return {
-      {Opcode::kAllocate, InferDeclared, PrepareAllocate},
-      {Opcode::kAssert, InferAssert, PrepareAssert},
-      {Opcode::kConstant, InferConstant},
-      {Opcode::kCoreId, InferCoreId},
-      {Opcode::kGetDimensionSize, InferGetDimensionSize, PrepareGetDimensionSize},
-      {Opcode::kIota, InferIota, PrepareIota},
-      {Opcode::kParameter, InferDeclared},
-      {Opcode::kPartitionId, InferCoreId},
-      {Opcode::kReplicaId, InferCoreId},
+      {kAllocate, InferDeclared, NoDims, NoArithmetic, kAlone},
+      {kAssert, InferAssert, OwnOperandDims, NoArithmetic, kAlone, "message?",
+       /*moved_operands=*/1},
+      {kConstant, InferConstant, NoDims, NoArithmetic, kCheap},
+      {kCoreId, InferCoreId, NoDims, NoArithmetic, kCheap},
+      {kGetDimensionSize, InferGetDimensionSize, NoDims, NoArithmetic, kCheap, "dimensions"},
+      {kIota, InferIota, NoDims, NoArithmetic, kCheap, "iota_dimension"},
+      {kParameter, InferDeclared, NoDims, NoArithmetic, kStored},
+      {kPartitionId, InferCoreId, NoDims, NoArithmetic, kCheap},
+      {kReplicaId, InferCoreId, NoDims, NoArithmetic, kCheap},
+      {kRngBitGenerator, InferRngBitGenerator, NoDims, RngCost, kAlone, "algorithm"},
   };
 }
 

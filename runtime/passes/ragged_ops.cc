@@ -1,5 +1,5 @@
-// ragged-dot and ragged-all-to-all, whose sizes are data, in ops of fixed sizes.
-#include "ops/import/hlo/statement.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
 
 namespace tpusim {
 namespace {
@@ -17,19 +17,15 @@ Ints LeadingDims(const Attributes& attrs, int rank, int64_t ragged) {
   return Join({attrs.lhs_batch, peers});
 }
 
-}  // namespace
-
-// The left operand gets a last dimension of groups, and is zero outside each group's rows.
-Value ExpandRaggedDot(const Statement& statement, const Values& operands, Builder& b) {
-  const Ints& ragged = statement.lhs_ragged;
-  if (operands.size() != 3 || !statement.attributes || statement.type->is_tuple ||
-      ragged.size() != 1 || ragged[0] < 0 || ragged[0] >= operands[0].rank() ||
-      operands[2].rank() == 0) {
-    return b.Fail(Invalid("needs two operands, their group sizes and one of lhs_ragged_dims"));
-  }
-  Attributes attrs = *statement.attributes;
+// The left operand gets a last dimension of groups, and is zero outside each group's rows. With
+// group sizes [1, 2], the rows [a, b, c] become [[a, 0], [0, b], [0, c]].
+Value ExpandRaggedDot(const Instruction& op, Builder& b) {
+  const Values& operands = op.operands;
+  Attributes attrs = op.attrs();
+  const Ints ragged = std::exchange(attrs.lhs_ragged, {});
+  const Ints rhs_group = std::exchange(attrs.rhs_group, {});
   const Value lhs = operands[0];
-  const Shapes declared{statement.type->shape};
+  const Shapes& declared = op.shapes;
   if (Contains(attrs.lhs_batch, ragged[0]))
     return b.Op(Opcode::kDot, {lhs, operands[1]}, attrs, declared);
 
@@ -47,7 +43,7 @@ Value ExpandRaggedDot(const Statement& statement, const Values& operands, Builde
   const Values factors{b.Select(in_group, spread, b.Like(spread, 0.0)), operands[1]};
   if (!Contains(attrs.lhs_contracting, ragged[0])) {
     attrs.lhs_contracting.push_back(lhs.rank());
-    attrs.rhs_contracting = Join({attrs.rhs_contracting, statement.rhs_group});
+    attrs.rhs_contracting = Join({attrs.rhs_contracting, rhs_group});
     return b.Op(Opcode::kDot, factors, attrs, declared);
   }
   const Value product = b.Op(Opcode::kDot, factors, attrs, declared);
@@ -56,16 +52,12 @@ Value ExpandRaggedDot(const Statement& statement, const Values& operands, Builde
 }
 
 // Every member gets every input, and each row of the result picks the one that was sent to it.
-Value ExpandRaggedAllToAll(const Statement& statement, const Values& operands, Builder& b) {
-  const auto fits = [](Value x) { return x.rank() > 0 && x.shape().is_static(); };
-  if (operands.size() != 6 || !std::ranges::all_of(operands, fits) || !statement.attributes ||
-      statement.attributes->groups.lists().empty()) {
-    return b.Fail(Invalid("needs six arrays of fixed sizes, and replica_groups"));
-  }
-  Attributes attrs = *statement.attributes;
+Value ExpandRaggedAllToAll(const Instruction& op, Builder& b) {
+  const Values& operands = op.operands;
+  Attributes attrs = op.attrs();
   attrs.dimensions = {0};
   const auto exchange = [&](Value x) { return b.Op(Opcode::kAllToAll, {x}, attrs, {x.shape()}); };
-  const int64_t members = std::max<int64_t>(std::ssize(attrs.groups.lists()[0]), 1);
+  const int64_t members = std::ssize(attrs.groups.lists()[0]);
   const Value input = operands[0];
   const Value output = operands[1];
   const Dims& dims = input.dims();
@@ -94,6 +86,16 @@ Value ExpandRaggedAllToAll(const Statement& statement, const Values& operands, B
                {1});
   const Value was_sent = b.Compare(Direction::kGe, source, b.Like(source, 0.0));
   return b.Select(b.Broadcast(was_sent, b.SizesOf(output), {0}), b.Take(inputs, source, 0), output);
+}
+
+}  // namespace
+
+absl::Status ExpandRaggedOps(Module& module, const PassContext& /*context*/) {
+  return RewriteEach(module, {Opcode::kRaggedDot, Opcode::kRaggedAllToAll}, Simplifying::kNo,
+                     [](const Instruction& op, Builder& b) {
+                       return Values{op.opcode == Opcode::kRaggedDot ? ExpandRaggedDot(op, b)
+                                                                     : ExpandRaggedAllToAll(op, b)};
+                     });
 }
 
 }  // namespace tpusim

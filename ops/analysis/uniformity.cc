@@ -1,4 +1,4 @@
-#include "runtime/passes/uniformity.h"
+#include "ops/analysis/uniformity.h"
 
 namespace tpusim {
 

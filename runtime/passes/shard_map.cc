@@ -1,18 +1,22 @@
-#include "ops/import/hlo/manual_computation.h"
-
+// On a mesh of 4, JAX lowers a shard_map over the rows of x = f32[8,3] to
+//
+//   local = f32[2,3] custom-call(x), custom_call_target="xla.sdy.GlobalToLocalShape"
+//   part = f32[2,3] call(local)
+//   y = f32[8,3] custom-call(part), custom_call_target="xla.sdy.LocalToGlobalShape"
+//
+// This pass leaves `part = call(x)`, with x = f32[2,3]. Code outside the shard_map runs on every
+// core, and gathers the arrays that it needs whole.
 #include "absl/strings/match.h"
 #include "ops/builder/builder.h"
+#include "ops/defs/custom_calls.h"
 #include "ops/import/hlo/device_mesh.h"
+#include "runtime/passes/passes.h"
 
 namespace tpusim {
 namespace {
 
 constexpr absl::string_view kCompileInstead =
     "; export compile().as_text() instead, which XLA has partitioned";
-
-bool Enters(absl::string_view target) {
-  return target == "xla.sdy.GlobalToLocalShape" || target == "SPMDFullToShardShape";
-}
 
 // For each dimension of an array, the mesh axes that it is split over.
 struct Sharding {
@@ -58,9 +62,11 @@ std::vector<Sharding> ParseShardings(absl::string_view attributes, absl::string_
 
 class Localizer {
  public:
-  Localizer(Module& module, absl::string_view meshes) : module_(module), meshes_(meshes) {}
+  explicit Localizer(Module& module) : module_(module) {}
 
   absl::Status Run() {
+    if (!HoldsBoundary(*module_.entry)) return absl::OkStatus();
+    module_.awaits_partitioning = false;
     Builder flat;
     ASSIGN_OR_RETURN(
         const ComputationPtr entry,
@@ -75,9 +81,8 @@ class Localizer {
         continue;
       }
       Values operands;
-      const bool is_manual = op.opcode == Opcode::kCall && !op.operands.empty() &&
-                             IsBoundary(*op.operands[0].instruction) &&
-                             Enters(op.operands[0]->attrs().target);
+      const bool is_manual =
+          op.opcode == Opcode::kCall && !op.operands.empty() && Enters(*op.operands[0].instruction);
       for (Value operand : op.operands)
         operands.push_back(is_manual ? placed[operand].value
                                      : Whole(placed[operand], operand.shape()));
@@ -97,11 +102,15 @@ class Localizer {
     std::optional<Sharding> sharding;
   };
 
+  static bool Enters(const Instruction& op) {
+    return CustomCallOf(op) == CustomCall::kEnterShardMap;
+  }
   static bool IsBoundary(const Instruction& op) {
-    return op.opcode == Opcode::kCustomCall && IsShardMapBoundary(op.attrs().target);
+    return Enters(op) || CustomCallOf(op) == CustomCall::kLeaveShardMap;
   }
 
   bool HoldsBoundary(const Computation& computation) {
+    if (!computation.Contains(Opcode::kCustomCall)) return false;
     if (const auto known = holds_.find(&computation); known != holds_.end()) return known->second;
     const bool holds = std::ranges::any_of(computation.instructions(), [&](const Instruction& op) {
       return IsBoundary(op) || std::ranges::any_of(op.called, [&](const ComputationPtr& callee) {
@@ -111,12 +120,17 @@ class Localizer {
     return holds_[&computation] = holds;
   }
 
-  // Inlines the calls, such as an outer jit, that the boundaries lie in.
+  // Inlines the calls, such as an outer jit, that the boundaries lie in, and drops the annotations
+  // between them.
   Values Surface(const Computation& computation, ValueSpan arguments, Builder& flat) {
     ValueMap<Value> map(computation);
     map.Set(computation.parameters, arguments);
     for (const Instruction& op : computation.instructions()) {
       if (op.opcode == Opcode::kParameter) continue;
+      if (CustomCallOf(op) == CustomCall::kAnnotation) {
+        map.Set(op.results(), map.Get(op.operands));
+        continue;
+      }
       const bool holds = std::ranges::any_of(
           op.called, [&](const ComputationPtr& callee) { return HoldsBoundary(*callee); });
       if (holds && op.opcode != Opcode::kCall)
@@ -128,7 +142,8 @@ class Localizer {
   }
 
   std::vector<Sharding> ShardingsOf(const Instruction& boundary) {
-    std::vector<Sharding> shardings = ParseShardings(boundary.attrs().backend_config, meshes_);
+    std::vector<Sharding> shardings =
+        ParseShardings(boundary.attrs().frontend_attributes, module_.frontend_attributes);
     for (const Sharding& sharding : shardings)
       module_.partition_count = std::max(module_.partition_count, sharding.mesh.size());
     shardings.resize(boundary.operands.size());
@@ -139,8 +154,7 @@ class Localizer {
   void PlaceParameters(const Computation& entry, ValueMap<Placed>& placed) {
     ValueMap<std::optional<Shape>> local(entry);
     for (const Instruction& op : entry.instructions()) {
-      if (!IsBoundary(op) || !Enters(op.attrs().target) || op.operands.size() != op.shapes.size())
-        continue;
+      if (!Enters(op) || op.operands.size() != op.shapes.size()) continue;
       const std::vector<Sharding> shardings = ShardingsOf(op);
       for (size_t i = 0; i < op.operands.size(); ++i) {
         const Value operand = op.operands[i];
@@ -176,7 +190,7 @@ class Localizer {
       const bool arrives_split =
           placed[operand].sharding && out.value.dims() == result.dims() &&
           std::ranges::equal(placed[operand].sharding->axes, sharding.axes, same_walk);
-      if (Enters(boundary.attrs().target) && !arrives_split) {
+      if (Enters(boundary) && !arrives_split) {
         out.value = OwnPart(Whole(placed[operand], operand.shape()), sharding, result.shape());
       }
     }
@@ -223,20 +237,14 @@ class Localizer {
   }
 
   Module& module_;
-  absl::string_view meshes_;
   Builder b_;
   absl::flat_hash_map<const Computation*, bool> holds_;
 };
 
 }  // namespace
 
-bool IsShardMapBoundary(absl::string_view target) {
-  return Enters(target) || target == "xla.sdy.LocalToGlobalShape" ||
-         target == "SPMDShardToFullShape";
-}
-
-absl::Status LocalizeEntry(Module& module, absl::string_view meshes) {
-  return Localizer(module, meshes).Run();
+absl::Status LocalizeShardMap(Module& module, const PassContext& /*context*/) {
+  return Localizer(module).Run();
 }
 
 }  // namespace tpusim

@@ -1,5 +1,4 @@
-// Ops that call other computations, or pass values through.
-#include "ops/cpu/fusions.h"
+// Ops that call other computations, or pass values through. Analyses look inside the former.
 #include "ops/defs/op_table.h"
 
 namespace tpusim {
@@ -54,29 +53,37 @@ absl::Status InferPassThrough(Inference& in) {
   return absl::OkStatus();
 }
 
-// A copy marks a value that must exist in memory. By the time its kernel runs, it does.
-absl::StatusOr<Kernel> PrepareCopy(const Instruction&) {
-  return Kernel{.storage = Kernel::Storage::kAlias};
-}
-
-absl::StatusOr<Kernel> PrepareFusion(const Instruction& op) {
-  if (op.attrs().fusion_kind == FusionKind::kCopy) return PrepareCopyFusion(*op.called[0]);
-  if (op.attrs().fusion_kind == FusionKind::kLoop) return PrepareLoopFusion(*op.called[0]);
-  return PrepareDotFusion(*op.called[0]);
-}
-
-double FusionFlops(const Instruction& op) { return TotalFlops(*op.called[0]); }
+Cost FusionCost(const Instruction& op) { return {TotalFlops(*op.called[0])}; }
 
 }  // namespace
 
 OpDefs ControlOps() {
+  using enum FusionRole;
+  using enum Opcode;
   return {
-      {Opcode::kCall, InferCall},
-      {Opcode::kConditional, InferConditional},
-      {Opcode::kCopy, InferPassThrough, PrepareCopy},
-      {Opcode::kFusion, InferCall, PrepareFusion, FusionFlops},
-      {Opcode::kOptBarrier, InferPassThrough},
-      {Opcode::kWhile, InferWhile},
+      {kCall, InferCall, NoDims, NoArithmetic, kAlone, "to_apply"},
+      {kConditional, InferConditional, NoDims, NoArithmetic, kAlone,
+       "true_computation? false_computation? branch_computations?"},
+      {.opcode = kCopy,
+       .infer = InferPassThrough,
+       .map_dims = OwnOperandDims,
+       .cost = NoArithmetic,
+       .fusion = kCheap,
+       .moved_operands = 1},
+      {kFusion, InferCall, NoDims, FusionCost, kAlone, "calls"},
+      {.opcode = kOptBarrier,
+       .infer = InferPassThrough,
+       .map_dims = OwnOperandDims,
+       .cost = NoArithmetic,
+       .fusion = kAlone,
+       .moved_operands = OpDef::kAllOperands},
+      {.opcode = kWhile,
+       .infer = InferWhile,
+       .map_dims = NoDims,
+       .cost = NoArithmetic,
+       .fusion = kAlone,
+       .attributes = "condition body",
+       .updates_in_place = true},
   };
 }
 

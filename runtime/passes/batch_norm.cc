@@ -1,14 +1,13 @@
-#include "ops/import/hlo/statement.h"
+#include "runtime/passes/passes.h"
+#include "runtime/passes/rewrite.h"
 
 namespace tpusim {
+namespace {
 
-Values ExpandBatchNorm(absl::string_view opcode, const Statement& statement, const Values& operands,
-                       Builder& b) {
-  const bool training = opcode == "batch-norm-training";
-  const int64_t feature = statement.feature_index;
-  if (operands.size() != (training ? 3 : 5) || feature < 0 || feature >= operands[0].rank()) {
-    return {b.Fail(Invalid("needs ", training ? 3 : 5, " operands and a feature_index"))};
-  }
+Values Expand(const Instruction& op, Builder& b) {
+  const Values& operands = op.operands;
+  const bool training = op.opcode == Opcode::kBatchNormTraining;
+  const int64_t feature = op.attrs().feature_index;
   const Value scale = operands[1];
   const Value x = b.Convert(operands[0], scale.type());
   const Ints batch = Complement(x.rank(), {feature});
@@ -27,15 +26,15 @@ Values ExpandBatchNorm(absl::string_view opcode, const Statement& statement, con
     return b.Op(Opcode::kSubtract, {left, right});
   };
 
-  const int first_moment = opcode == "batch-norm-grad" ? 2 : 3;
+  const int first_moment = op.opcode == Opcode::kBatchNormGrad ? 2 : 3;
   const Value mean = training ? averaged(sum(x)) : operands[first_moment];
   const Value centred = minus(x, spread(mean));
   const Value variance =
       training ? averaged(sum(times(centred, centred))) : operands[first_moment + 1];
   const Value inverse_deviation =
-      b.Op(Opcode::kRsqrt, {b.Op(Opcode::kAdd, {variance, b.Like(variance, statement.epsilon)})});
+      b.Op(Opcode::kRsqrt, {b.Op(Opcode::kAdd, {variance, b.Like(variance, op.attrs().epsilon)})});
   const Value normal = times(centred, spread(inverse_deviation));
-  if (opcode != "batch-norm-grad") {
+  if (op.opcode != Opcode::kBatchNormGrad) {
     const Value y =
         b.Convert(b.Op(Opcode::kAdd, {times(normal, spread(scale)), spread(operands[2])}),
                   operands[0].type());
@@ -48,6 +47,14 @@ Values ExpandBatchNorm(absl::string_view opcode, const Statement& statement, con
       minus(minus(dy, spread(averaged(d_offset))), times(normal, spread(averaged(d_scale))));
   return {b.Convert(times(rest, spread(times(scale, inverse_deviation))), operands[0].type()),
           d_scale, d_offset};
+}
+
+}  // namespace
+
+absl::Status ExpandBatchNorm(Module& module, const PassContext& /*context*/) {
+  using enum Opcode;
+  return RewriteEach(module, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining},
+                     Simplifying::kNo, Expand);
 }
 
 }  // namespace tpusim
