@@ -12,19 +12,8 @@ constexpr size_t kListedCompilations = 24;
 constexpr size_t kMaxChartPoints = 2000;
 constexpr Bound kBounds[] = {Bound::kCompute, Bound::kMemory, Bound::kIci};
 
-std::string Scaled(double value, absl::Span<const absl::string_view> units) {
-  size_t unit = 0;
-  for (; value >= 999.95 && unit + 1 < units.size(); ++unit) value /= 1000;
-  return absl::StrFormat("%.*g %s", value < 100 ? 3 : 4, value, units[unit]);
-}
-
-std::string SecondsText(double seconds) {
-  if (seconds >= 999.5) return absl::StrFormat("%.0f s", seconds);
-  return Scaled(seconds * 1e6, {"us", "ms", "s"});
-}
-
 std::string FlopsText(double flops) {
-  return Scaled(flops, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"});
+  return ScaledText(flops, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"});
 }
 
 std::string ShareText(double part, double whole) {

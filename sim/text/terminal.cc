@@ -59,6 +59,17 @@ std::string PrintableLines(absl::string_view text) {
 
 std::string PercentText(double fraction) { return absl::StrFormat("%.1f%%", 100 * fraction); }
 
+std::string ScaledText(double value, absl::Span<const absl::string_view> units) {
+  size_t unit = 0;
+  for (; value >= 999.95 && unit + 1 < units.size(); ++unit) value /= 1000;
+  return absl::StrFormat("%.*g %s", value < 100 ? 3 : 4, value, units[unit]);
+}
+
+std::string SecondsText(double seconds) {
+  if (seconds >= 999.5) return absl::StrFormat("%.0f s", seconds);
+  return ScaledText(seconds * 1e6, {"us", "ms", "s"});
+}
+
 std::string Terminal::Styled(const Text& piece) const {
   constexpr std::array kCodes = {"", "1", "2", "32", "33", "1;31"};
   if (!features_.colour || piece.style == Style::kPlain) return Printable(piece.text);

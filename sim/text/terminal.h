@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 
 namespace tpusim {
 
@@ -18,6 +19,10 @@ std::string PrintableLines(absl::string_view text);
 
 // "12.5%".
 std::string PercentText(double fraction);
+
+// "1.5 ms", in the largest of the units, each 1,000 times the last, that keeps the number above 1.
+std::string ScaledText(double value, absl::Span<const absl::string_view> units);
+std::string SecondsText(double seconds);
 
 enum class Style : uint8_t { kPlain, kBold, kDim, kGood, kWarning, kBad };
 
@@ -53,6 +58,9 @@ class Terminal {
 
   // To the error stream. Line breaks in the message are kept.
   void Error(absl::string_view message);
+
+  // One that writes everything to the error stream.
+  Terminal ForErrors() const { return {err_, err_, {features_.colour && features_.progress}}; }
 
   // Shows a bar once a job has taken half a second. Any other output clears it.
   void Progress(int64_t done, int64_t total);
