@@ -18,6 +18,7 @@ target_link_libraries(tpusim_flags PRIVATE tpusim_ops nlohmann_json::nlohmann_js
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 file(GLOB configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)
 embed_files(tpusim_sim EmbeddedConfigs ${configs})
+embed_files(tpusim_sim EmbeddedLaunchFiles ${CMAKE_CURRENT_SOURCE_DIR}/launch/sitecustomize.py)
 set(report ${CMAKE_CURRENT_SOURCE_DIR}/html/report)
 embed_files(tpusim_sim EmbeddedReportAssets ${report}.html ${report}.css ${report}.js ${CHART_JS})
 

@@ -13,18 +13,20 @@ namespace {
 // Tells the readers which files they must not be given.
 absl::Status NoteDestinations(Options& options) {
   std::vector<std::string>& destinations = options.read.destinations;
-  for (const std::string& path : {options.trace, options.report, options.junit}) {
+  for (const std::string& path : {options.trace, options.report, options.junit, options.summary}) {
     if (path.empty()) continue;
     std::error_code ignored;
     for (const std::string& other : destinations) {
       REQUIRE(
           TargetOfWrite(path) != TargetOfWrite(other) || std::filesystem::is_other(path, ignored),
-          path, ": the trace and the report need a file each");
+          path, ": the trace, the report and the summary need a file each");
     }
     destinations.push_back(path);
   }
   for (const std::string& path : options.paths)
     RETURN_IF_ERROR(CheckNotOverwritten(path, options.read));
+  for (const std::string& word : options.command)
+    RETURN_IF_ERROR(CheckNotOverwritten(word, options.read));
   RETURN_IF_ERROR(CheckNotOverwritten(options.read.tpu, options.read));
   return CheckNotOverwritten(options.path, options.read);
 }
@@ -32,8 +34,8 @@ absl::Status NoteDestinations(Options& options) {
 absl::StatusOr<Outcome> ParseAndRun(std::vector<std::string> arguments, const Options& defaults,
                                     Terminal& terminal) {
   // In the order of Invocation::Command.
-  constexpr std::array kCommands = {RunCommand,   TestCommand,     InspectCommand,
-                                    CheckCommand, EstimateCommand, BucketsCommand};
+  constexpr std::array kCommands = {RunCommand,      TestCommand,    InspectCommand, CheckCommand,
+                                    EstimateCommand, BucketsCommand, LaunchCommand};
   ASSIGN_OR_RETURN(Invocation invocation, ParseFlags(std::move(arguments), defaults));
   if (invocation.command == Invocation::Command::kPrint) {
     terminal.Write(invocation.text);

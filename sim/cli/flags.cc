@@ -62,34 +62,40 @@ void AddDestination(CLI::App& app, const std::string& flag, std::string& path,
   app.add_option(flag, path, help)->type_name(kind)->check(Reading(ReadPath));
 }
 
+constexpr const char* kLaunchExample = "tpusim launch --tpu v5e-8 -- python train.py";
+constexpr const char* kOverrides = "Overrides and limits";
+
 void AddScenarioFlags(CLI::App& app, Options& options) {
-  const std::string group = "Overrides and limits";
-  app.add_option("--tpu", options.read.tpu, "A slice such as v5e-16, or a file that describes one")
-      ->type_name("SLICE")
-      ->group(group);
+  app.add_flag("--json", options.json, "Print one JSON object");
   app.add_option("--replicas", options.read.replicas, "How many cores run the program")
       ->transform(Count(kMaxReplicas))
-      ->group(group);
+      ->group(kOverrides);
+  app.add_option("--steps", options.read.steps, "How many times the program runs")
+      ->transform(Count(kMaxSteps))
+      ->group(kOverrides);
+}
+
+void AddSliceFlags(CLI::App& app, Options& options) {
+  app.add_option("--tpu", options.read.tpu, "A slice such as v5e-16, or a file that describes one")
+      ->type_name("SLICE")
+      ->group(kOverrides);
   app.add_option("--precision", options.read.precision,
                  "default (products in bf16, as on a TPU) or highest (in f32)")
       ->check(CLI::IsMember({"default", "highest"}).description(""))
       ->type_name("NAME")
-      ->group(group);
-  app.add_option("--steps", options.read.steps, "How many times the program runs")
-      ->transform(Count(kMaxSteps))
-      ->group(group);
+      ->group(kOverrides);
   app.add_option("--threads", options.pod.threads, "Host threads (default: one for each processor)")
       ->transform(Count(kMaxThreads))
-      ->group(group);
+      ->group(kOverrides);
   app.add_option("--max-memory", options.pod.max_memory,
                  "Limit on host memory, such as 4GiB (default: 80% of the machine's)")
       ->transform(Reading(ReadByteSize))
       ->type_name("SIZE")
-      ->group(group);
+      ->group(kOverrides);
   app.add_option("--max-iterations", options.pod.max_iterations,
                  "Limit on a replica's loop iterations in a step (default: 100 million)")
       ->transform(Count(Json::kMax))
-      ->group(group);
+      ->group(kOverrides);
 }
 
 void AddPath(CLI::App& app, Options& options, const std::string& name, const std::string& help) {
@@ -175,10 +181,20 @@ void AddBucketsFlags(CLI::App& app, Options& options) {
   AddReport(app, options);
 }
 
+void AddLaunchFlags(CLI::App& app, Options& options) {
+  app.add_flag("--dry-run", options.dry_run, "Give large arrays shapes and no values");
+  AddDestination(app, "--summary", options.summary, "FILE", "Write the summary as JSON");
+  AddDestination(app, "--trace", options.trace, "FILE", "Write a trace for Perfetto");
+  AddReport(app, options);
+  app.footer(absl::StrCat("The command comes last:  ", kLaunchExample,
+                          "\nThe exit status is the command's."));
+}
+
 struct Command {
   const char* name;
   const char* summary;
   void (*add_flags)(CLI::App&, Options&);
+  bool takes_scenarios = true;
 };
 
 // In the order of Invocation::Command.
@@ -189,6 +205,7 @@ constexpr std::array kCommands = {
     Command{"check", "Find results that depend on padding", AddCheckFlags},
     Command{"estimate", "Predict memory and step time on the real slice", AddEstimateFlags},
     Command{"buckets", "Find the bucket sizes that waste least", AddBucketsFlags},
+    Command{"launch", "Run an unchanged JAX program on a simulated slice", AddLaunchFlags, false},
 };
 
 // The first argument that looks like a flag and is none, with the nearest one that is.
@@ -218,8 +235,8 @@ absl::StatusOr<Invocation> ParseFlags(std::vector<std::string> arguments, const 
   for (const Command& command : kCommands) {
     CLI::App& flags = *app.add_subcommand(command.name, command.summary)->group("Commands");
     command.add_flags(flags, options);
-    flags.add_flag("--json", options.json, "Print one JSON object");
-    AddScenarioFlags(flags, options);
+    AddSliceFlags(flags, options);
+    if (command.takes_scenarios) AddScenarioFlags(flags, options);
     names.emplace_back(command.name);
   }
   app.footer(
@@ -235,6 +252,18 @@ absl::StatusOr<Invocation> ParseFlags(std::vector<std::string> arguments, const 
   const auto command = std::ranges::find(names, name);
   REQUIRE(command != names.end() || name.starts_with('-'), "there is no command ", Quoted(name),
           Suggestion(name, names));
+  // CLI11 would split a word such as "[1,2]".
+  const bool is_launch = name == "launch";
+  if (const auto dashes = std::ranges::find(arguments, "--");
+      is_launch && dashes != arguments.end()) {
+    options.command.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+  const auto check_command = [&]() -> absl::Status {
+    REQUIRE(!is_launch || !options.command.empty(),
+            "give the command after '--', as in: ", kLaunchExample);
+    return absl::OkStatus();
+  };
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
@@ -244,10 +273,12 @@ absl::StatusOr<Invocation> ParseFlags(std::vector<std::string> arguments, const 
     return Invocation{.text = text.str()};
   } catch (const CLI::Error& error) {
     REQUIRE(command != names.end(), "the command must come first; see 'tpusim --help'");
+    RETURN_IF_ERROR(check_command());
     RETURN_IF_ERROR(CheckFlagsExist(*app.get_subcommand(name)));
     return Invalid(error.what(), "\nSee 'tpusim ", name, " --help'.");
   }
   REQUIRE(command != names.end(), "the command must come first");
+  RETURN_IF_ERROR(check_command());
   return Invocation{static_cast<Invocation::Command>(command - names.begin()), std::move(options)};
 }
 

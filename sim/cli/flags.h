@@ -5,7 +5,16 @@
 namespace tpusim {
 
 struct Invocation {
-  enum class Command : uint8_t { kRun, kTest, kInspect, kCheck, kEstimate, kBuckets, kPrint };
+  enum class Command : uint8_t {
+    kRun,
+    kTest,
+    kInspect,
+    kCheck,
+    kEstimate,
+    kBuckets,
+    kLaunch,
+    kPrint
+  };
   Command command = Command::kPrint;
   Options options;
   std::string text;  // For kPrint: the help or the version.

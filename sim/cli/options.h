@@ -44,11 +44,17 @@ struct Options {
   std::string column;
   BucketOptions buckets;
 
+  // launch, which also has a trace and a report.
+  std::vector<std::string> command;
+  bool dry_run = false;
+  std::string summary;
+
   // Under MPI every process runs the command, and only the first writes files.
   bool writes_files = true;
 };
 
 // How a command that could do its job ended. Bad input is an error status instead.
+// `launch` gives the exit status of what it ran, which may be any number.
 enum class Outcome : uint8_t { kFine = 0, kFailed = 1 };
 
 absl::StatusOr<Outcome> RunCommand(const Options& options, Terminal& terminal);
@@ -57,5 +63,6 @@ absl::StatusOr<Outcome> InspectCommand(const Options& options, Terminal& termina
 absl::StatusOr<Outcome> CheckCommand(const Options& options, Terminal& terminal);
 absl::StatusOr<Outcome> EstimateCommand(const Options& options, Terminal& terminal);
 absl::StatusOr<Outcome> BucketsCommand(const Options& options, Terminal& terminal);
+absl::StatusOr<Outcome> LaunchCommand(const Options& options, Terminal& terminal);
 
 }  // namespace tpusim

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "sim/cli/child_process.h"
 #include "sim/cli/command_line.h"
 #include "sim/io/atomic_file.h"
 
@@ -24,13 +25,17 @@ void ExitOnInterrupt() {
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   // Under nohup it is ignored, and must stay so.
-  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&signals, SIGHUP);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+    std::signal(SIGHUP, SIG_DFL);
+    sigaddset(&signals, SIGHUP);
+  }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::thread([signals] {
-    int signal = 0;
-    sigwait(&signals, &signal);
+    siginfo_t signal{};
+    while (sigwaitinfo(&signals, &signal) < 0 || PassToChild(signal)) {
+    }
     AtomicFile::DiscardAll();
-    std::_Exit(128 + signal);
+    std::_Exit(128 + signal.si_signo);
   }).detach();
 }
 

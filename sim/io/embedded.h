@@ -10,6 +10,7 @@ namespace tpusim {
 using EmbeddedFiles = std::map<absl::string_view, absl::string_view>;  // By file name.
 
 EmbeddedFiles EmbeddedConfigs();
+EmbeddedFiles EmbeddedLaunchFiles();
 EmbeddedFiles EmbeddedReportAssets();
 
 }  // namespace tpusim

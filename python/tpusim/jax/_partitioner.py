@@ -67,7 +67,7 @@ def device_program(module: str | bytes, options: bytes | None = None) -> DeviceP
     there are, and XLA chooses the shardings that it leaves open, as under `jax.jit`.
     """
     with mlir.make_ir_context(), ir.Location.unknown():
-        parsed = _parse(module)
+        parsed = parse_module(module)
         attributes = parsed.operation.attributes
         name = str(attributes["sym_name"].value) if "sym_name" in attributes else "main"
         attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
@@ -95,7 +95,7 @@ def _text(hlo: Any) -> str:
     return str(hlo.to_string(style))
 
 
-def _parse(module: str | bytes) -> Any:
+def parse_module(module: str | bytes) -> Any:
     try:
         if isinstance(module, bytes) and b"StableHLO_v" in module[:32]:
             return _jax.mlir.deserialize_portable_artifact(module, ir.Context.current)

@@ -1,0 +1,38 @@
+"""The Python side of `tpusim launch`, which calls `install` in each process that imports JAX."""
+
+import importlib
+from typing import Any
+
+import jax
+from jax._src import xla_bridge
+
+_pjrt: Any = importlib.import_module("._pjrt", __name__)
+
+
+def install() -> None:
+    """Makes the simulated slice JAX's "tpu" backend."""
+    xla_bridge.register_backend_factory("tpu", _make_client, priority=300, fail_quietly=False)
+    # Nothing here is worth keeping, and a real TPU may share the cache.
+    jax.config.update("jax_enable_compilation_cache", False)
+    _stand_in_for_cluster()
+
+
+def _make_client() -> Any:
+    # Only now, since it may be tpusim's own JAX front end that imports JAX.
+    from . import _compiler, _script
+
+    _script.watch_compilations()
+    _pjrt.connect(_compiler.partition, _script.current_line)
+    return xla_bridge.make_tpu_client(_pjrt.__file__)
+
+
+def _stand_in_for_cluster() -> None:
+    """One process holds the whole slice, so there is nobody to look for or to wait for."""
+    is_initialized = False
+
+    def initialize(*args: Any, **kwargs: Any) -> None:
+        nonlocal is_initialized
+        is_initialized = True
+
+    jax.distributed.initialize = initialize
+    jax.distributed.is_initialized = lambda: is_initialized
