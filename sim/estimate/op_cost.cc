@@ -3,7 +3,6 @@
 #include "absl/strings/numbers.h"
 #include "ops/defs/op_table.h"
 #include "sim/estimate/interconnect.h"
-#include "sim/estimate/real_shares.h"
 #include "sim/formats/json.h"
 
 namespace tpusim {
@@ -90,7 +89,8 @@ class Pricer {
 
  private:
   Amount Work(const Instruction& op, double operations) const {
-    return {operations, operations, operations * RealWorkShare(op, info_)};
+    const auto padding_of = [&](Value x) -> const PaddedDims& { return info_[x].padding; };
+    return {operations, operations, operations * RealWorkShare(op, padding_of)};
   }
 
   Amount Traffic(const FusedOp& op) const {

@@ -119,13 +119,15 @@ void ScenarioEstimator::Add(const StepSpec& spec) {
   ++seen.steps;
   for (const PaddingMapEntry& entry : spec.padding_map) {
     const Shape& padded = spec.padded[entry.arg_index];
-    RealShares& shares = seen.parameters[entry.arg_index].real;
-    shares.resize(seen.module.entry->parameters[entry.arg_index].rank(), 1);
+    PaddedDims& dims = seen.parameters[entry.arg_index].padding;
+    dims.resize(seen.module.entry->parameters[entry.arg_index].rank());
     // The parameter may have a leading 1 that its input lacks.
-    double& mean = shares.end()[entry.shape_index - padded.rank()];
+    PaddedDim& dim = dims.end()[entry.shape_index - padded.rank()];
     const double share = MeanSize(spec.SizesOf(entry)) /
                          static_cast<double>(std::max<int64_t>(padded.dims[entry.shape_index], 1));
-    mean += (share - mean) / static_cast<double>(seen.steps);
+    dim = InputDim({.id = scenario_.inputs[entry.arg_index].axes[entry.shape_index].dimension,
+                    .share = dim.share() + (share - dim.share()) / static_cast<double>(seen.steps)},
+                   padded.dims[entry.shape_index]);
   }
 }
 

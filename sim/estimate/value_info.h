@@ -3,26 +3,23 @@
 
 #include <optional>
 
-#include "ops/ir/module.h"
+#include "ops/analysis/padding.h"
 
 namespace tpusim {
-
-// For each dimension, the part of it that holds real data on the average replica.
-using RealShares = absl::InlinedVector<double, 6>;
 
 struct ValueInfo {
   std::optional<double> constant;  // Of a scalar.
   bool depends_on_core_id = false;
-  RealShares real;
+  PaddedDims padding;
 
-  // Of all its elements.
+  // The part of its elements that is real data, on the average replica.
   double RealShare() const;
 };
 
 using ValueInfoMap = ValueMap<ValueInfo>;
 using ValueInfos = absl::InlinedVector<ValueInfo, 2>;
 
-// Nothing is known of a parameter that is not listed, or of shares that are left empty.
+// Nothing is known of a parameter that is not listed.
 ValueInfoMap Analyze(const Computation& computation, absl::Span<const ValueInfo> parameters);
 
 // What holds for a while loop's state in every iteration.
