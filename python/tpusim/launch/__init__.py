@@ -6,6 +6,8 @@ from typing import Any
 import jax
 from jax._src import xla_bridge
 
+from . import _script
+
 _pjrt: Any = importlib.import_module("._pjrt", __name__)
 
 
@@ -15,13 +17,14 @@ def install() -> None:
     # Nothing here is worth keeping, and a real TPU may share the cache.
     jax.config.update("jax_enable_compilation_cache", False)
     _stand_in_for_cluster()
+    _script.watch_compilations()
+    _script.watch_pmap()
 
 
 def _make_client() -> Any:
     # Only now, since it may be tpusim's own JAX front end that imports JAX.
-    from . import _compiler, _script
+    from . import _compiler
 
-    _script.watch_compilations()
     _pjrt.connect(_compiler.partition, _script.current_line)
     return xla_bridge.make_tpu_client(_pjrt.__file__)
 

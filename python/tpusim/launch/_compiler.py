@@ -58,10 +58,11 @@ def partition(module: bytes, options: bytes) -> Partitioned:
 
 def _ports(module: Any) -> tuple[list[Port], list[Port]]:
     main: Any = ir.SymbolTable(module.operation)["main"]
+    stated = {key: main.attributes[key] for key in main.attributes}
 
     def ports(types: Any, key: str) -> list[Port]:
         kinds = ["device"] * len(types)
-        for i, attributes in enumerate(main.attributes[key] if key in main.attributes else ()):
+        for i, attributes in enumerate(stated.get(key, ())):
             if "mhlo.memory_kind" in attributes:
                 kinds[i] = attributes["mhlo.memory_kind"].value
         return [
@@ -87,7 +88,7 @@ def _with_config(program: DeviceProgram) -> bytes:
     return _field(1, program.proto) + _field(2, _field(1, program_shape))
 
 
-# jaxlib has no classes for these messages, so here is as much of protobuf's wire format as they need.
+# jaxlib has no classes for these messages. This is as much of protobuf as they need.
 
 
 def _field(number: int, payload: bytes) -> bytes:

@@ -1,22 +1,32 @@
 """What only Python knows of the script: which function is being compiled, and where it is."""
 
+import contextvars
 import functools
 import os
 import sys
 import sysconfig
 import threading
+import traceback
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+from jax import api_util
+from jax._src import traceback_util
 from jax._src.interpreters import pxla
 
+traceback_util.register_exclusion(__file__)
+
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
-_LIBRARIES = tuple(sysconfig.get_path(key) + os.sep for key in ("stdlib", "purelib", "platlib"))
+_PMAP_FILE = os.path.join(_JAX_FOLDER, "_src", "pmap.py")
+_PACKAGES = tuple(sysconfig.get_path(key) + os.sep for key in ("purelib", "platlib"))
+_PLUMBING = (*(sysconfig.get_path(key) + os.sep for key in ("stdlib", "scripts")), "<frozen")
 
 # JAX may compile on a thread of its own, so the function cannot be kept with the caller's.
 _compile_lock = threading.RLock()
-_compiling: list[Any] = []
+_compiling: list[tuple[Any, Any]] = []
+_pmap_info = contextvars.ContextVar[Callable[[], Any] | None]("pmap_info", default=None)
 
 
 @dataclass
@@ -35,7 +45,6 @@ class Function:
     arguments: list[Argument] = field(default_factory=list)
 
 
-@functools.cache
 def watch_compilations() -> None:
     """PJRT is given a module, which has lost the function's name and its unused arguments."""
     compile_ = pxla.MeshComputation.compile
@@ -43,7 +52,7 @@ def watch_compilations() -> None:
     @functools.wraps(compile_)
     def compile_watched(lowering: Any, *args: Any, **kwargs: Any) -> Any:
         with _compile_lock:
-            _compiling.append(lowering)
+            _compiling.append((lowering, _pmap_info.get()))
             try:
                 return compile_(lowering, *args, **kwargs)
             finally:
@@ -52,16 +61,43 @@ def watch_compilations() -> None:
     pxla.MeshComputation.compile = compile_watched  # type: ignore[method-assign, assignment]
 
 
+def watch_pmap() -> None:
+    """JAX jits a wrapper of its own in place of the function, with the arguments flattened."""
+    pmap = jax.pmap
+
+    @functools.wraps(pmap)
+    def pmap_watched(fun: Any, *args: Any, **options: Any) -> Any:
+        mapped = pmap(fun, *args, **options)
+        static = options.get("static_broadcasted_argnums", ())
+        static = tuple(static) if isinstance(static, Iterable) else (static,)
+
+        @functools.wraps(mapped)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            token = _pmap_info.set(
+                lambda: api_util.debug_info("pmap", fun, args, kwargs, static_argnums=static)
+            )
+            try:
+                return mapped(*args, **kwargs)
+            finally:
+                _pmap_info.reset(token)
+
+        return call
+
+    jax.pmap = pmap_watched
+
+
 def compiled_function(module_name: str) -> Function:
     """The function that JAX is compiling, or only the name of a module that came another way."""
-    for lowering in _compiling[-1:]:
+    for lowering, pmap_info in _compiling[-1:]:
         if lowering.stablehlo().operation.attributes["sym_name"].value == module_name:
-            return _describe(lowering.compile_args)
+            return _describe(lowering.compile_args, pmap_info)
     return Function(module_name)
 
 
-def _describe(compile_args: dict[str, Any]) -> Function:
+def _describe(compile_args: dict[str, Any], pmap_info: Callable[[], Any] | None) -> Function:
     avals, debug_info = compile_args["all_args_info"]
+    if pmap_info and _PMAP_FILE in debug_info.func_src_info:
+        debug_info = pmap_info()
     name, _, source = debug_info.func_src_info.partition(" at ")
     # Constants that became parameters come first.
     kept = sorted(compile_args["kept_var_idx"], reverse=True)
@@ -94,14 +130,14 @@ def _placement(sharding: Any) -> str:
 
 
 def current_line() -> str:
-    """The innermost line of the user's own code, or else of a library other than JAX."""
-    fallback = ""
-    frame = sys._getframe().f_back
-    while frame:
+    """The innermost line of the user's own code, or else of a package other than JAX."""
+    in_package = ""
+    for frame, number in traceback.walk_stack(sys._getframe()):
         path = frame.f_code.co_filename
-        if not path.startswith((*_LIBRARIES, _JAX_FOLDER, "<frozen")):
-            return f"{path}:{frame.f_lineno}"
-        if not fallback and "site-packages" in path and not path.startswith(_JAX_FOLDER):
-            fallback = f"{path}:{frame.f_lineno}"
-        frame = frame.f_back
-    return fallback or "a thread of JAX's"
+        if path.startswith(_JAX_FOLDER) or path == __file__:
+            continue
+        if path.startswith(_PACKAGES):
+            in_package = in_package or f"{path}:{number}"
+        elif not path.startswith(_PLUMBING):
+            return f"{path}:{number}"
+    return in_package
