@@ -3,7 +3,7 @@
 They may stand anywhere in a function's arguments. An unmarked array is the same on all replicas.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
@@ -84,7 +84,7 @@ class Ragged(Data):
 
 @dataclass(frozen=True, eq=False)
 class PerReplica(Data):
-    """One array for each replica. Axes whose sizes differ are ragged even if `dims` omits them."""
+    """One pytree for each replica. Axes whose sizes differ are ragged even if `dims` omits them."""
 
     arrays: Sequence[Any]
     dims: Mapping[int, Dim] = field(default_factory=dict, repr=False)
@@ -95,12 +95,13 @@ class PerReplica(Data):
 
 @dataclass(frozen=True, eq=False)
 class PerStep(Data):
-    """One entry for each step, in rotation: an array for all replicas, or a PerReplica."""
+    """One entry for each step, in rotation: a pytree for all replicas, or a PerReplica."""
 
-    entries: Sequence[Any]
+    entries: Iterable[Any]
     dims: Mapping[int, Dim] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "entries", list(self.entries))  # A loader may run only once.
         self._expect_dims(self.dims)
 
 

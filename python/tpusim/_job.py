@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, dense, to_native
+from ._host import Callback
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -75,12 +76,18 @@ class Job:
     texts: dict[str, str] = field(default_factory=dict)
     rebuild: Callable[[dict[str, Any]], Any] = dict
     """From the outputs by name to what the program returns."""
+    updates: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """From the same to the arguments that the program has updated in place."""
+    callbacks: list[Callback] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)
     """By a test of `check`: why it could not be set up in full."""
 
     def __post_init__(self) -> None:
         given = {k: _setting(k, value) for k, value in self.settings.items() if value is not None}
         self.settings = cast(Settings, given)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"callbacks": []}  # A finished job runs no more.
 
     @staticmethod
     def of(source: StrPath | Mapping[str, Any], settings: Settings) -> "Job":
@@ -97,6 +104,10 @@ class Job:
         name = f"array{len(self.arrays)}.npy"
         self.arrays[name] = dense(value)
         return {"file": name}
+
+    def add_text(self, name: str, text: str) -> str:
+        self.texts[name] = text
+        return name
 
     def encode(self, value: Any, key: str = "") -> Any:
         """`value` as JSON, with its tensors attached and its paths made absolute."""

@@ -1,8 +1,10 @@
 """What the commands return. Each prints as the command does, and shows its page in a notebook."""
 
+import functools
 import html
 import json
-from collections.abc import Callable, Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -13,15 +15,14 @@ from ._inputs import PerReplica
 from ._job import Job, StrPath
 
 
-class Result:
-    def __init__(self, text: str, page: Callable[[], str]) -> None:
+class Result(ABC):
+    def __init__(self, text: str) -> None:
         self._text = text.rstrip()
-        self._page = page
 
     @property
+    @abstractmethod
     def html(self) -> str:
         """The report, as one page that loads nothing from outside."""
-        return self._page()
 
     def __repr__(self) -> str:
         return self._text
@@ -33,8 +34,13 @@ class Result:
 
 class Analysis(Result):
     def __init__(self, rendered: _native.Rendered) -> None:
-        super().__init__(rendered.text, lambda: rendered.html)
+        super().__init__(rendered.text)
+        self._html = rendered.html
         self.json: dict[str, Any] = json.loads(rendered.json)
+
+    @property
+    def html(self) -> str:
+        return self._html
 
 
 class Replayable:
@@ -55,7 +61,7 @@ class Run(Result, Replayable):
     def __init__(self, job: Job) -> None:
         scenario, settings = job.read(), job.native_settings()
         ran = _native.run(scenario, settings)
-        super().__init__(ran["text"], lambda: _native.padding_page(scenario, settings))
+        super().__init__(ran["text"])
         self.replicas = scenario.replicas
         self.compilations = ran["compilations"]
         self.waste = ran["waste"]
@@ -66,7 +72,17 @@ class Run(Result, Replayable):
         }
         last = {name: a[0] if len(a) == 1 else PerReplica(a) for name, a in self._last.items()}
         collected = {name: from_native(lent) for name, lent in ran["collected"].items()}
-        self.outputs = job.rebuild(last | collected)
+        self._values = last | collected
+        self.outputs = job.rebuild(self._values)
+
+    @functools.cached_property
+    def state(self) -> dict[str, Any]:
+        """By name: copies of the arguments that are updated in place, after the last step."""
+        return self._job.updates(self._values) if self._job.updates else {}
+
+    @property
+    def html(self) -> str:
+        return _native.padding_page(self._job.read(), self._job.native_settings())
 
     def on(self, replica: int) -> Any:
         """One replica's outputs in the last step."""

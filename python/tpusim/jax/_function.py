@@ -4,24 +4,30 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-from jax.sharding import AbstractMesh, AxisType
 
 from .. import _native
 from .._inputs import Carry, Shapes
 from .._job import Job, Settings
+from ._call import Trace, hide_library_frames, leaf_names, unbound_axis
+from ._callbacks import renumbered
 from ._cuts import outputs
-from ._lowering import hlo_text, lower_device, unbound_axis
-from ._signature import Signature, has_markers, leaf_names, structure
+from ._lowering import Lowering
+from ._memo import Memo, memo_of
+from ._objects import holds, is_object
+from ._returns import Returns, Updates
+from ._signature import Signature, has_markers, structure
 from ._traces import Bounds, Traces
-
-_UNUSED_AXIS = "tpusim_replicas"
 
 
 def function_job(
     function: Callable[..., Any], arguments: Sequence[Any], settings: Settings, **options: Any
 ) -> Job:
     """`options` are those of _JobBuilder."""
-    return _JobBuilder(function, arguments, settings, **options).job
+    job = Job(settings, _name_of(function))
+    signature = Signature(function, arguments, job)
+    with memo_of(signature.call) as memo:
+        _JobBuilder(job, signature, memo, **options)
+    return job
 
 
 def estimate_job(
@@ -31,15 +37,28 @@ def estimate_job(
     carry: Carry,
     axis_name: str | None,
 ) -> Job:
-    """A function that needs no padder and no replicas keeps its own shardings and donations."""
+    """A function that needs no padder and no replicas is one device's program and nothing more."""
     if not (has_markers(arguments) or carry or axis_name):
         try:
-            texts = {"step.hlo": lower_device(function, arguments)}
-            return Job(settings, _name_of(function), texts=texts)
+            text = _as_written(function, arguments)
+            return Job(settings, _name_of(function), texts={"step.hlo": text})
         except NameError as error:
-            if not (axis_name := unbound_axis(error)):
+            if not unbound_axis(error):
                 raise
-    return function_job(function, arguments, settings, axis_name=axis_name, carry=carry)
+    options = {"axis_name": axis_name, "carry": carry, "for_estimate": True}
+    return function_job(function, arguments, settings, **options)
+
+
+def _as_written(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
+    """A jitted function is lowered itself, to keep the layouts and memories of its shardings."""
+    if hasattr(function, "_jit_info") and not holds(arguments, is_object):
+        hide_library_frames()
+        lowering = Lowering(function.trace(*arguments))
+    else:
+        signature = Signature(function, arguments, Job({}))
+        with memo_of(signature.call) as memo:
+            lowering = Traces(signature, memo, 1, None).at({}).lowering
+    return lowering.text(lowering.constants, whole=False)
 
 
 def _name_of(function: Callable[..., Any]) -> str:
@@ -74,67 +93,111 @@ def _modes(collect: Any, results: Any) -> list[str | None]:
 
 
 class _JobBuilder:
-    """Lowers the function for each set of padded shapes that its data needs."""
+    """Lowers the function for each set of padded shapes that its data needs, and fills `job`."""
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        arguments: Sequence[Any],
-        settings: Settings,
+        job: Job,
+        signature: Signature,
+        memo: Memo,
         *,
         axis_name: str | None,
         carry: Carry,
         collect: Any = None,
         shapes: Shapes | None = None,
         for_check: bool = False,
+        for_estimate: bool = False,
     ) -> None:
-        self.job = Job(settings, _name_of(function))
-        self._function = function
+        self.job = job
+        self._signature = signature
+        self._memo = memo
         self._carry = _carry_map(carry)
-        self._signature = Signature(function, arguments, self.job)
-        self._scenario = self._signature.to_scenario()
-        try:
-            all_bounds = self._trace_all(axis_name, for_check)
-        except NameError as error:
-            if axis_name or not (axis_name := unbound_axis(error)):
-                raise
-            all_bounds = self._trace_all(axis_name, for_check)
+        self._for_check = for_check
+        self._scenario = signature.to_scenario()
+        signature.strengthen(self._carry)
+        all_bounds = self._trace_all(axis_name)
         base = max(all_bounds, key=lambda bounds: sum(bounds.values()))
         if for_check:
             all_bounds += self._second_bound(all_bounds)
 
-        results = self._traces.at(base).out_info
+        trace = self._traces.at(base)
+        results, _ = trace.out_info
         self._parts = self._top_level(results)
         names = [name for part in self._result_names() for name in part]
-        tree = structure(results)
-        self.job.rebuild = lambda outputs: tree.unflatten(outputs[name] for name in names)
-        self.job.texts = {
-            f"step{i}.hlo": hlo_text(self._traces.at(bounds)) for i, bounds in enumerate(all_bounds)
+        updates = {name: f"{name} (updated)" if name in names else name for name in trace.updated}
+        modes = _modes(collect, results) + [None] * len(updates)
+        job.rebuild = Returns(structure(results), trace.results_graph, names)
+        if updates:
+            job.updates = Updates.of(signature.call.names, trace.objects, signature.values, updates)
+        carried = {name: output for name, output in updates.items() if name in signature.values}
+        job.scenario = self._scenario | {
+            "outputs": outputs(
+                self._traces, base, [*names, *updates.values()], modes, shapes or {}
+            ),
+            "carry": carried | dict(self._carried()),
         }
-        self.job.scenario = self._scenario | {
-            "replicas": self._traces.mesh.size,
-            "program": {"hlo": list(self.job.texts)},
-            "outputs": outputs(self._traces, base, names, _modes(collect, results), shapes or {}),
-            "carry": dict(self._carried()),
-        }
+        job.scenario |= self._programs([self._traces.at(b) for b in all_bounds], for_estimate)
 
-    def _trace_all(self, axis_name: str | None, for_check: bool) -> list[Bounds]:
+    def _programs(self, traces: list[Trace], for_estimate: bool) -> dict[str, Any]:
+        """The scenario's entries for the HLO files, their cores and the arrays they capture."""
+        job, lowerings = self.job, [trace.lowering for trace in traces]
+        constants = {key: array for own in lowerings for key, array in own.constants.items()}
+        captured = [
+            {"name": f"<captured {i}>", "value": job.add_array(array)}
+            for i, array in enumerate(constants.values())
+        ]
+        partitions = lowerings[0].partitions
+        program: dict[str, list[str]] = {}
+        for i, lowering in enumerate(lowerings):
+            text = renumbered(lowering.text(constants, whole=True), len(job.callbacks))
+            job.callbacks += lowering.callbacks
+            program.setdefault("hlo", []).append(job.add_text(f"step{i}.hlo", text))
+            if for_estimate and partitions > 1:
+                name = job.add_text(f"sharded{i}.hlo", lowering.text(constants, whole=False))
+                program.setdefault("sharded_hlo", []).append(name)
+        cores = (
+            {"partitions": partitions} if partitions > 1 else {"replicas": self._traces.mesh.size}
+        )
+        return cores | {"inputs": self._scenario["inputs"] + captured, "program": program}
+
+    def _trace_all(self, axis_name: str | None) -> list[Bounds]:
+        """Finds out whether the function is for replicas or for a mesh, and traces it as such."""
+        try:
+            all_bounds = self._trace_for_replicas(axis_name or self._memo.axis_name)
+        except NameError as error:
+            if axis_name or self._memo.axis_name or not (found := unbound_axis(error)):
+                raise
+            self._memo.axis_name = found
+            return self._trace_for_replicas(found)
+        partitions = self._traces.at(all_bounds[0]).lowering.partitions
+        if partitions == 1:
+            return all_bounds
+        if self._signature.states_replicas:
+            raise _native.Error(
+                "a function that names a mesh sees the whole batch, so its data cannot be given "
+                "by replica; use Split or Ragged"
+            )
+        if (stated := self.job.settings.pop("replicas", partitions)) != partitions:
+            raise _native.Error(f"replicas={stated}, but the mesh has {partitions} devices")
+        return self._trace_for_replicas(None, replicas=1)
+
+    def _trace_for_replicas(self, axis_name: str | None, replicas: int = 0) -> list[Bounds]:
         """Asks the padder for the bounds of each compilation, and traces the function at each."""
         self.job.scenario = dict(self._scenario)
         stated = {"tpu", "replicas"} & self.job.settings.keys() or self._signature.states_replicas
-        if not stated and not axis_name:
-            self.job.scenario["replicas"] = 1
+        if replicas or not (stated or axis_name):
+            self.job.scenario["replicas"] = replicas or 1
         scenario = self.job.read()
-        mesh = AbstractMesh((scenario.replicas,), (axis_name or _UNUSED_AXIS,), (AxisType.Auto,))
-        self._traces = Traces(self._function, self._signature, mesh)
+        self._traces = Traces(self._signature, self._memo, scenario.replicas, axis_name)
         needed = [
             self._signature.bounds_in(shapes)
             for shapes in _native.padded_shapes(scenario, self.job.native_settings())
         ]
         free = {d: max(b[d] for b in needed) for d in self._signature.dims if d.pad_to is None}
-        if for_check:  # Then even the fullest replica has padding to test.
-            roomy, _ = self._traces.enlarged(needed[0] | free, list(free))
-            free = {dim: roomy[dim] for dim in free}
+        fitting = self._traces.shardable(needed[0] | free, list(free))
+        if self._for_check:  # Then even the fullest replica has padding to test.
+            fitting, _ = self._traces.enlarged(fitting, list(free))
+        free = {dim: fitting[dim] for dim in free}
         distinct = {tuple((bounds | free).values()): bounds | free for bounds in needed}
         for bounds in distinct.values():
             self._traces.at(bounds)

@@ -1,82 +1,101 @@
-"""From JAX functions to HLO text, with no more devices than the one that JAX has."""
+"""From a traced function to HLO text, with no more devices than the one that JAX has."""
 
-import functools
-import os
-import re
-import sys
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+import weakref
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
-from jax.extend import source_info_util
+import jax.numpy as jnp
+import numpy as np
+from jax._src import config
+from jax.extend.mlir import ir
 from jax.interpreters import mlir
-from jax.sharding import AbstractMesh, PartitionSpec
 
-from .._inputs import Dim
+from .._arrays import Array
+from .._host import Callback
+from . import _callbacks, _pallas
+from ._entry import Entry
 from ._partitioner import device_program, manual_program
-from ._signature import Signature, is_typed_key
 
-_LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku")
-_hidden: set[str] = set()
-
-
-def _hide_library_frames() -> None:
-    """A finding should name the user's line that calls a layer, not a line inside the layer."""
-    for name in _LIBRARIES:
-        path = getattr(sys.modules.get(name), "__file__", None)
-        if path and name not in _hidden:
-            _hidden.add(name)
-            source_info_util.register_exclusion(os.path.dirname(path) + os.sep)
+_RULES = (*_callbacks.RULES, *_pallas.RULES)
+_MAX_EMBEDDED_BYTES = 1 << 18  # A larger captured array is not worth printing and parsing.
+_captured = weakref.WeakValueDictionary[str, Array]()
 
 
-def _trace(jitted: Any, arguments: Sequence[Any]) -> Any:
-    _hide_library_frames()
-    return jitted.trace(*arguments)
+def install_rules() -> None:
+    """Makes every lowering for a TPU in this process give callbacks and kernels that can run."""
+    for primitive, rule in _RULES:
+        mlir.register_lowering(primitive, rule, "tpu", cacheable=primitive.name == "pallas_call")
 
 
-def _lower(traced: Any) -> bytes:
+def _lower(traced: Any, *, hoist: bool) -> Any:
     """As a TPU would get it: for the CPU, linear algebra becomes calls into LAPACK."""
-    lower = functools.partial(
-        traced.lower, _private_parameters=mlir.LoweringParameters(hoist_constants_as_args=False)
-    )
-    try:
-        lowered = lower(lowering_platforms=("tpu",))
-    except ValueError:  # A callback, such as jax.debug.print, needs a backend that is here.
-        lowered = lower(lowering_platforms=("cpu",))
-    return bytes(mlir.module_to_bytecode(lowered.compiler_ir()))
+    parameters = mlir.LoweringParameters(_RULES, hoist_constants_as_args=hoist)
+    with config.embedded_constants_max_bytes(_MAX_EMBEDDED_BYTES):
+        return traced.lower(lowering_platforms=("tpu",), _private_parameters=parameters)._lowering
 
 
-def unbound_axis(error: NameError) -> str | None:
-    """The name that a collective asked for, if that is what failed."""
-    found = re.search(r"unbound axis name: (.+?)(?:\. |\.?$)", str(error), re.MULTILINE)
-    return found[1] if found else None
+def _may_be_input(constant: Any) -> bool:
+    """`check` takes an infinite input for the cause of an infinite result, but a mask is none."""
+    if jnp.issubdtype(constant.dtype, jax.dtypes.extended):
+        return False
+    return not jnp.issubdtype(constant.dtype, jnp.inexact) or bool(np.isfinite(constant).all())
 
 
-def hlo_text(traced: Any) -> str:
-    return manual_program(_lower(traced))
+def _capture(constant: Any) -> tuple[str, Array]:
+    """Gives a digest and a copy, which is safe from later writes and shared by all lowerings."""
+    array = np.array(constant, order="C")
+    digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+    key = f"{array.dtype}{array.shape}{digest}"
+    return key, _captured.setdefault(key, array)
 
 
-def trace_replica(
-    function: Callable[..., Any],
-    signature: Signature,
-    bounds: Mapping[Dim, int],
-    mesh: AbstractMesh,
-) -> Any:
-    """What one replica runs. Collectives mean what they do under `jax.pmap`."""
+class Lowering:
+    """One function at one set of shapes."""
 
-    def bits(leaf: Any) -> Any:
-        return jax.random.key_data(leaf) if is_typed_key(leaf) else leaf
+    def __init__(self, traced: Any, *, is_manual: bool = False, donated: Collection[int] = ()):
+        lowered = _lower(traced, hoist=True)
+        if not all(map(_may_be_input, lowered.const_args)):
+            lowered = _lower(traced, hoist=False)
+        self._is_manual = is_manual
+        self._donated = donated
+        self._hoisted = [_capture(constant) for constant in lowered.const_args]
+        self._texts: dict[tuple[Any, ...], str] = {}
+        module = lowered.stablehlo()
+        self._bytecode = bytes(mlir.module_to_bytecode(module))
+        self.constants = dict(self._hoisted)
+        """The large arrays that the function captures, by their digests."""
+        self.callbacks: list[Callback] = list(lowered.compile_args["host_callbacks"])
+        self.partitions: int = module.operation.attributes["mhlo.num_partitions"].value
+        if is_manual:
+            self.partitions = 1
 
-    def replica(*leaves: jax.Array) -> Any:
-        return jax.tree.map(bits, function(*signature.unflatten(leaves)))
+    def text(self, constants: Mapping[str, Array], *, whole: bool) -> str:
+        """The parameters are the arguments and then `constants`, which hold this one's own.
 
-    # tpusim gives each replica its own data, so the specs only have to leave the shapes alone.
-    whole = PartitionSpec()
-    mapped = jax.shard_map(replica, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return _trace(jax.jit(mapped, keep_unused=True), signature.specs(bounds))
+        If `whole`, they and the results are whole arrays on every device, and otherwise shards.
+        """
+        whole &= self.partitions > 1
+        key = whole, *constants
+        if key not in self._texts:
+            self._texts = {k: text for k, text in self._texts.items() if k[0] != whole}
+            self._texts[key] = self._convert(constants, whole)
+        return self._texts[key]
 
-
-def lower_device(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
-    """One device's part of a jitted function, with its own shardings and donations."""
-    traced = _trace(function if hasattr(function, "trace") else jax.jit(function), arguments)
-    return device_program(_lower(traced)).text
+    def _convert(self, constants: Mapping[str, Array], whole: bool) -> str:
+        with mlir.make_ir_context(), ir.Location.unknown():
+            module = ir.Module.parse(self._bytecode)
+            entry = Entry(module)
+            types = [
+                ir.RankedTensorType.get(array.shape, mlir.dtype_to_ir_type(array.dtype))
+                for array in constants.values()
+            ]
+            entry.move_constants_last(types, [list(constants).index(k) for k, _ in self._hoisted])
+            entry.donate(self._donated)
+            if whole:
+                entry.make_whole()
+            edited = bytes(mlir.module_to_bytecode(module))
+        if self._is_manual:
+            return manual_program(edited)
+        return device_program(edited, replicate_open=whole).text

@@ -60,11 +60,14 @@ class DeviceProgram:
     """An OpSharding, a tuple one for several results, or None on one partition."""
 
 
-def device_program(module: str | bytes, options: bytes | None = None) -> DeviceProgram:
+def device_program(
+    module: str | bytes, options: bytes | None = None, *, replicate_open: bool = False
+) -> DeviceProgram:
     """Partitions StableHLO or VHLO, given as text or bytecode.
 
     `options` is a serialized CompileOptionsProto. Without it the module states how many devices
-    there are, and XLA chooses the shardings that it leaves open, as under `jax.jit`.
+    there are. Parameters and results that have no sharding then get the one that XLA chooses, as
+    under `jax.jit`, unless `replicate_open`.
     """
     with mlir.make_ir_context(), ir.Location.unknown():
         parsed = parse_module(module)
@@ -72,14 +75,13 @@ def device_program(module: str | bytes, options: bytes | None = None) -> DeviceP
         name = str(attributes["sym_name"].value) if "sym_name" in attributes else "main"
         attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
         _adapt_to_cpu(parsed)
-        settings = _compile_options(parsed, options)
+        settings = _compile_options(parsed, options, replicate_open)
         proto = _run_partitioner(parsed, settings)
     hlo = _hlo.HloModule.from_serialized_hlo_module_proto(proto)
     replicas, partitions = settings.num_replicas, settings.num_partitions
     header, _, body = _text(hlo).partition("\n")
-    header = (
-        f"{header.replace(_MARK, '', 1)}, replica_count={replicas}, num_partitions={partitions}"
-    )
+    header = header.replace(_MARK, "", 1)
+    header += f", replica_count={replicas}, num_partitions={partitions}"
     shardings = hlo.spmd_parameters_shardings, hlo.spmd_output_sharding
     return DeviceProgram(name, f"{header}\n{body}", proto, replicas, partitions, *shardings)
 
@@ -131,7 +133,7 @@ def _without_layout(attributes: Any) -> Any:
     return ir.DictAttr.get({a.name: a.attr for a in kept})
 
 
-def _compile_options(module: Any, serialized: bytes | None) -> Any:
+def _compile_options(module: Any, serialized: bytes | None, replicate_open: bool) -> Any:
     if serialized is None:
         attributes = module.operation.attributes
         counts = [
@@ -140,8 +142,8 @@ def _compile_options(module: Any, serialized: bytes | None) -> Any:
         ]
         options = backend.get_compile_options(*counts)
         build = options.executable_build_options
-        build.allow_spmd_sharding_propagation_to_parameters = [True]
-        build.allow_spmd_sharding_propagation_to_output = [True]
+        build.allow_spmd_sharding_propagation_to_parameters = [not replicate_open]
+        build.allow_spmd_sharding_propagation_to_output = [not replicate_open]
     else:
         options = xla_client.CompileOptions.ParseFromString(serialized)
     ids = np.arange(options.num_replicas * options.num_partitions)
@@ -153,7 +155,7 @@ def _compile_options(module: Any, serialized: bytes | None) -> Any:
 
 
 @functools.lru_cache(maxsize=4)
-def _cpu_client(devices: int) -> Any:
+def cpu_client(devices: int) -> Any:
     """A client of our own, so that JAX needs no more than its one device."""
     return xla_client.make_cpu_client(num_devices=devices)
 
@@ -170,7 +172,7 @@ def _run_partitioner(module: Any, options: Any) -> bytes:
             taken.append(proto)
             raise _Taken
 
-    client = _cpu_client(options.num_replicas * options.num_partitions)
+    client = cpu_client(options.num_replicas * options.num_partitions)
     with _hook_lock:
         _xla.register_xla_transform(_MARK, _PRE_SCHEDULER, take)
         try:

@@ -1,18 +1,22 @@
 """From a function's arguments to a scenario's `dims` and `inputs`."""
 
+import functools
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
 
 from .._inputs import Data, Dim, Key, Marker, Mask, PerReplica, PerStep, Ragged, SizeOf, Split
 from .._job import Job
 from .._native import Error
+from ._call import Call, Layout, is_typed_key, key_impl, leaf_names, named_leaves
+from ._objects import Static, is_object, pack
+from ._spread import spread
 
 
 @dataclass
@@ -25,6 +29,9 @@ class Leaf:
     source: dict[str, Any] = field(default_factory=dict)
     key_impl: Any = None
     """Of a typed key, which travels as its bits."""
+    sharding: NamedSharding | None = None
+    is_weak: bool = False
+    """A Python number takes the type of the array that it meets."""
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -36,23 +43,34 @@ def argument_names(function: Callable[..., Any], count: int) -> list[str]:
     return names[:count] + [f"args[{i}]" for i in range(len(names), count)]
 
 
-def leaf_names(prefix: str, tree: Any) -> list[str]:
-    return [prefix + jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
+def _call_last(*arguments: Any) -> Any:
+    return arguments[-1](*arguments[:-1])
+
+
+def _call_method(method: Callable[..., Any], *arguments: Any) -> Any:
+    return method(arguments[-1], *arguments[:-1])
+
+
+def _bind(
+    function: Callable[..., Any], arguments: Sequence[Any]
+) -> tuple[Callable[..., Any], list[str], list[Any]]:
+    """Names the arguments. A model that is itself the function becomes one more, "self"."""
+    names = argument_names(function, len(arguments))
+    static = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
+    values = [
+        Static(value) if i in static or i - len(arguments) in static else value
+        for i, value in enumerate(arguments)
+    ]
+    if is_object(function):
+        return _call_last, [*names, "self"], [*values, function]
+    if inspect.ismethod(function) and is_object(function.__self__):
+        method = functools.partial(_call_method, function.__func__)
+        return method, [*names, "self"], [*values, function.__self__]
+    return function, names, values
 
 
 def has_markers(arguments: Any) -> bool:
     return any(isinstance(leaf, Marker) for leaf in jax.tree.leaves(arguments))
-
-
-def _is_numbers(tree: Any) -> bool:
-    return isinstance(tree, list) and all(map(np.isscalar, jax.tree.leaves(tree)))
-
-
-def _spread(leaf: Any) -> Any:
-    """A marker around a pytree becomes a pytree of markers."""
-    if isinstance(leaf, Split | Ragged | Key):
-        return jax.tree.map(lambda array: replace(leaf, data=array), leaf.data, is_leaf=_is_numbers)
-    return leaf
 
 
 def _as_array(value: Any, name: str) -> Any:
@@ -73,10 +91,6 @@ def _as_array(value: Any, name: str) -> Any:
     return array
 
 
-def is_typed_key(array: Any) -> bool:
-    return jnp.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
-
-
 def is_per_row(axis: Dim | int | None) -> bool:
     return isinstance(axis, Dim) and axis.per_row is not None
 
@@ -91,19 +105,26 @@ class Signature:
     def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], job: Job) -> None:
         self._job = job
         self.states_replicas = False
-        self.arguments = jax.tree.map(_spread, tuple(arguments))
-        self.names = argument_names(function, len(arguments))
-        values = jax.tree.leaves(self.arguments)
-        names = [
-            n for pair in zip(self.names, self.arguments, strict=True) for n in leaf_names(*pair)
-        ]
+        function, self.names, bound = _bind(function, arguments)
+        self.arguments, graph = pack(spread(tuple(bound)))
+        self.values = named_leaves(self.names, self.arguments)
+        values = self.values.values()
         # One `batch` cuts all split data, so there is one dimension of rows.
         self.rows = next(filter(None, map(self._stated_rows, values)), Dim())
-        self.leaves = [self._leaf(*pair) for pair in zip(names, values, strict=True)]
+        self.leaves = [self._leaf(*pair) for pair in self.values.items()]
+        impls = tuple(leaf.key_impl for leaf in self.leaves)
+        self.call = Call(function, (*self.names,), Layout(structure(self.arguments), graph, impls))
         used = [axis for leaf in self.leaves for axis in leaf.shape if isinstance(axis, Dim)]
         self.dims = list(dict.fromkeys(used))
         sized = [value.dim for value in values if isinstance(value, SizeOf)]
         self.dim_names = self._name_all(dict.fromkeys(self.dims + sized))
+
+    def strengthen(self, positions: Collection[int]) -> None:
+        """Gives a fixed type to the Python numbers in these arguments, which are carried."""
+        pairs = enumerate(zip(self.names, self.arguments, strict=True))
+        carried = {name for i, pair in pairs if i in positions for name in leaf_names(*pair)}
+        for leaf in self.leaves:
+            leaf.is_weak &= leaf.name not in carried
 
     def to_scenario(self) -> dict[str, Any]:
         batches = {dim.batch for dim in self.dim_names if dim.batch is not None}
@@ -114,12 +135,22 @@ class Signature:
         scenario["inputs"] = [self._input(leaf) for leaf in self.leaves]
         return scenario
 
-    def specs(self, bounds: Mapping[Dim, int]) -> list[jax.ShapeDtypeStruct]:
-        return [
-            jax.ShapeDtypeStruct(
-                [bounds[a] if isinstance(a, Dim) else a for a in leaf.shape], leaf.dtype
+    def types(self, bounds: Mapping[Dim, int], *, sharded: bool) -> tuple[Any, ...]:
+        """The shape, type, sharding and weakness of each leaf."""
+        return tuple(
+            (
+                tuple(bounds[axis] if isinstance(axis, Dim) else axis for axis in leaf.shape),
+                leaf.dtype,
+                leaf.sharding if sharded else None,
+                leaf.is_weak,
             )
             for leaf in self.leaves
+        )
+
+    def specs(self, bounds: Mapping[Dim, int], *, sharded: bool) -> list[jax.ShapeDtypeStruct]:
+        return [
+            jax.ShapeDtypeStruct(shape, dtype, sharding=sharding, weak_type=is_weak)
+            for shape, dtype, sharding, is_weak in self.types(bounds, sharded=sharded)
         ]
 
     def bounds_in(self, shapes: Sequence[Sequence[int]]) -> dict[Dim, int]:
@@ -130,12 +161,6 @@ class Signature:
             for axis, size in zip(leaf.shape, shape, strict=True)
             if isinstance(axis, Dim)
         }
-
-    def unflatten(self, arrays: Sequence[jax.Array]) -> Any:
-        return structure(self.arguments).unflatten(
-            jax.random.wrap_key_data(array, impl=leaf.key_impl) if leaf.key_impl else array
-            for leaf, array in zip(self.leaves, arrays, strict=True)
-        )
 
     @staticmethod
     def _stated_rows(value: Any) -> Dim | None:
@@ -200,12 +225,13 @@ class Signature:
             shape[0] = self.rows
         if any(isinstance(array, jax.ShapeDtypeStruct) for array in arrays):
             source = {}
-        if not is_typed_key(first):
-            return Leaf(name, jax.dtypes.canonicalize_dtype(first.dtype), shape, source)
-        bits = jax.eval_shape(jax.random.key_data, first)
-        return Leaf(
-            name, bits.dtype, shape + list(bits.shape[first.ndim :]), source, first.dtype._impl
-        )
+        impl = key_impl(first)
+        dtype = jax.dtypes.canonicalize_dtype(np.uint32 if impl else first.dtype)
+        leaf = Leaf(name, dtype, [*shape, *(impl.key_shape if impl else ())], source, impl)
+        leaf.is_weak = type(value) in (int, float, complex) or getattr(value, "weak_type", False)
+        if isinstance(sharding := getattr(first, "sharding", None), NamedSharding):
+            leaf.sharding = sharding
+        return leaf
 
     def _source(self, name: str, value: Any, arrays: list[Any]) -> dict[str, Any]:
         """The scenario's source for `value`. Appends the arrays that it holds."""

@@ -1,15 +1,21 @@
 """The padded sizes at which a function is traced."""
 
+import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 
 from .._inputs import Dim
-from ._lowering import trace_replica
+from ._call import Trace
+from ._memo import Memo
 from ._signature import Signature
 
 Bounds: TypeAlias = dict[Dim, int]
+
+# How JAX says that an axis cannot be sharded: for jit, for shard_map and for explicit sharding.
+_SHARDS = re.compile(r"divisible by (\d+)|(\d+) does not evenly divide|partitioned (\d+) times")
 
 
 def grow(dim: Dim, size: int) -> int:
@@ -38,18 +44,36 @@ class Traces:
     """One replica's function, traced once for each set of bounds."""
 
     def __init__(
-        self, function: Callable[..., Any], signature: Signature, mesh: AbstractMesh
+        self, signature: Signature, memo: Memo, replicas: int, axis_name: str | None
     ) -> None:
-        self.mesh = mesh
-        self._function = function
         self.signature = signature
-        self._traced: dict[tuple[int, ...], Any] = {}
+        self.mesh = AbstractMesh((replicas,), (axis_name or "replicas",), (AxisType.Auto,))
+        self._manual_mesh = self.mesh if axis_name else None
+        self._memo = memo
+        # Replicas get whole arrays, however JAX holds them.
+        self._is_sharded = not axis_name and not signature.states_replicas
 
-    def at(self, bounds: Bounds) -> Any:
-        key = tuple(bounds[dim] for dim in self.signature.dims)
-        if key not in self._traced:
-            self._traced[key] = trace_replica(self._function, self.signature, bounds, self.mesh)
-        return self._traced[key]
+    def at(self, bounds: Bounds) -> Trace:
+        key = self._key(bounds)
+        if key not in self._memo.traces:
+            specs = self.signature.specs(bounds, sharded=self._is_sharded)
+            self._memo.traces[key] = Trace(self.signature.call, specs, self._manual_mesh)
+        return self._memo.traces[key]
+
+    def shardable(self, bounds: Bounds, dims: list[Dim]) -> Bounds:
+        """With `dims` rounded up, where the function's mesh does not divide them."""
+        found = _SHARDS.search(str(self._refusal(bounds) or ""))
+        if not found:
+            return bounds
+        shards = int(next(filter(None, found.groups())))
+        # The message names a size and not its dimension, so the first one that helps is taken.
+        for dim in sorted(dims, key=lambda dim: dim is not self.signature.rows):
+            if shards and bounds[dim] % shards:
+                rounded = bounds | {dim: math.ceil(bounds[dim] / shards) * shards}
+                rounded = self.shardable(rounded, [other for other in dims if other is not dim])
+                if self._refusal(rounded) is None:
+                    return rounded
+        return bounds
 
     def enlarged(self, bounds: Bounds, dims: list[Dim]) -> tuple[Bounds, dict[Dim, Exception]]:
         """With `dims` up to twice as large, and why the function refuses that for some."""
@@ -58,21 +82,27 @@ class Traces:
 
     def accepted(self, bounds: Bounds, changes: Bounds) -> tuple[Bounds, dict[Dim, Exception]]:
         """Makes as many of the changes as the function accepts: it may have fixed sizes."""
-        if self._refusal(bounds | changes) is None:
-            return bounds | changes, {}
+        if self._refusal(changed := self.shardable(bounds | changes, list(changes))) is None:
+            return changed, {}
         refused = {}
         for dim, size in changes.items():
-            if error := self._refusal(bounds | {dim: size}):
+            if error := self._refusal(changed := self.shardable(bounds | {dim: size}, [dim])):
                 refused[dim] = error
             else:
-                bounds = bounds | {dim: size}
+                bounds = changed
         return bounds, refused
 
+    def _key(self, bounds: Bounds) -> Any:
+        return self._manual_mesh, self.signature.types(bounds, sharded=self._is_sharded)
+
     def _refusal(self, bounds: Bounds) -> Exception | None:
-        try:
-            self.at(bounds)
-        except NameError:  # An unbound axis, whatever the sizes.
-            raise
-        except Exception as error:
-            return error
-        return None
+        key = self._key(bounds)
+        if key not in self._memo.refusals:
+            try:
+                self.at(bounds)
+            except NameError:  # An unbound axis, whatever the sizes.
+                raise
+            except Exception as error:
+                error.__cause__ = error.__context__ = None  # Their frames hold the user's data.
+                self._memo.refusals[key] = error.with_traceback(None)
+        return self._memo.refusals.get(key)
