@@ -62,7 +62,7 @@ struct Grouping {
   std::vector<Place> places;
 };
 
-// A collective. Where cores may take different branches, equal collectives are one collective.
+// A collective. Where cores may take different branches, equal instructions share one.
 struct Collective {
   const Instruction* instruction;
   std::shared_ptr<const Grouping> grouping;

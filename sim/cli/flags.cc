@@ -134,6 +134,8 @@ void AddTestFlags(CLI::App& app, Options& options) {
 void AddInspectFlags(CLI::App& app, Options& options) {
   AddPath(app, options, "FILE", "A scenario, or a trace from run --trace");
   app.add_flag("--hlo", options.hlo, "Print the program as HLO text");
+  app.add_option("--after", options.after, "Print the program after a compiler pass, or the 'plan'")
+      ->type_name("PASS");
 }
 
 void AddCheckFlags(CLI::App& app, Options& options) {

@@ -1,6 +1,7 @@
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
 #include "ops/import/hlo/printer.h"
+#include "runtime/exec/dump.h"
 #include "sim/cli/options.h"
 #include "sim/io/file.h"
 #include "sim/run/run_output.h"
@@ -10,14 +11,26 @@
 namespace tpusim {
 namespace {
 
-absl::Status PrintPrograms(Simulation& simulation, Terminal& terminal) {
+absl::StatusOr<std::string> ProgramText(Simulation& simulation, const StepSpec& spec,
+                                        const std::string& after) {
+  if (after.empty()) return PrintModule(spec.module());
+  const Scenario& scenario = simulation.scenario();
+  PassContext context{scenario.cores(), {.round_products = !scenario.highest_precision}};
+  const Carried none;
+  ASSIGN_OR_RETURN(const std::vector<Argument> arguments, simulation.Arguments(spec, none));
+  for (const Argument& argument : arguments)
+    context.shared_parameters.push_back(argument.shared || context.replicas == 1);
+  return At("--after", Dump(after, spec.module(), std::move(context)));
+}
+
+absl::Status PrintPrograms(Simulation& simulation, const std::string& after, Terminal& terminal) {
   return simulation.ForEachSpec([&](const StepSpec& spec) {
     if (spec.cache_hit) return absl::OkStatus();
     if (spec.compilation > 0) {
       terminal.Line(
           {absl::StrCat("// Compilation ", spec.compilation + 1, ", at step ", spec.step)});
     }
-    const std::string text = PrintModule(spec.module());
+    ASSIGN_OR_RETURN(const std::string text, ProgramText(simulation, spec, after));
     for (absl::string_view line : absl::StrSplit(text, '\n')) terminal.Line({std::string(line)});
     return absl::OkStatus();
   });
@@ -62,7 +75,9 @@ class StepPrinter {
 absl::Status InspectScenario(const Json& root, const Options& options, Terminal& terminal) {
   ASSIGN_OR_RETURN(const Scenario scenario, ReadScenario(root, options.path, options.read));
   Simulation simulation(scenario, options.pod);
-  if (options.hlo && !options.json) return PrintPrograms(simulation, terminal);
+  REQUIRE(options.after.empty() || !options.json, "--after prints text; leave out --json");
+  if ((options.hlo || !options.after.empty()) && !options.json)
+    return PrintPrograms(simulation, options.after, terminal);
   StepPrinter printer(SettingsOf(scenario), scenario.steps, options.json, terminal);
   StepSpec::Elements total;
   const absl::Status status = simulation.ForEachSpec([&](const StepSpec& spec) {
@@ -78,7 +93,8 @@ absl::Status InspectScenario(const Json& root, const Options& options, Terminal&
 absl::Status InspectTrace(const Json& root, const Bytes& text, const Options& options,
                           Terminal& terminal) {
   const ReadOptions& read = options.read;
-  REQUIRE(!options.hlo, "a trace holds no program; give --hlo its scenario");
+  REQUIRE(!options.hlo && options.after.empty(),
+          "a trace holds no program; give --hlo or --after its scenario");
   REQUIRE(read.tpu.empty() && read.precision.empty() && !read.replicas && !read.steps,
           "a trace is of a finished run, which --tpu, --replicas, --precision and --steps cannot "
           "change");

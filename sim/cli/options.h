@@ -31,6 +31,7 @@ struct Options {
 
   // inspect.
   bool hlo = false;
+  std::string after;
 
   // check.
   bool strict = false;
