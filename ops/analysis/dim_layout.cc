@@ -81,16 +81,16 @@ bool IsExact(const DimLayout& layout) {
 double ShareOf(const DimLayout& layout) {
   if (layout.kind == Kind::kInput) return layout.input.share;
   double product = 1;
-  double least = 1;
+  double smallest = 1;
   double padding = 0;
   for (const DimLayoutPtr& part : layout.parts) {
     product *= part->share;
-    least = std::min(least, part->share);
+    smallest = std::min(smallest, part->share);
     padding += (1 - part->share) * static_cast<double>(part->size);
   }
   const bool adds = layout.kind == Kind::kJoined || layout.kind == Kind::kPadded;
   if (adds) return std::max(1 - padding / static_cast<double>(layout.size), 0.0);
-  return layout.kind == Kind::kMerged ? product : least;
+  return layout.kind == Kind::kMerged ? product : smallest;
 }
 
 void Add(Runs& runs, int64_t start, int64_t length) {

@@ -1,3 +1,11 @@
+// With weights `w` that are uniform and a batch `x` that is not:
+//
+//   t = transpose(w)        uniform, like all its operands
+//   g = dot(x, t)           not uniform
+//   s = all-reduce(g)       uniform, if its one group has every replica
+//   n = subtract(w, s)      uniform
+//
+// A loop's state is uniform where it starts so and the body keeps it so.
 #include "ops/analysis/uniformity.h"
 
 namespace tpusim {

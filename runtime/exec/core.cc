@@ -80,7 +80,7 @@ absl::Status Interpreter::Execute(const Thunk& thunk, Core& core) {
     case Kind::kContribute: {
       Tensors operands;
       for (const Tensor* operand : operands_) operands.push_back(*operand);
-      // Letting go first leaves the collective as sole owner, so it can add in place.
+      // Letting go first leaves the rendezvous as sole owner, so it can add in place.
       for (int slot : thunk.releases) (*frame_)[slot].Release();
       pod_.rendezvous[thunk.index].Contribute(replica_, std::move(operands), worker_);
       break;

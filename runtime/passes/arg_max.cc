@@ -49,8 +49,8 @@ std::optional<Values> ExpandArgMax(const Instruction& reduce, ValueSpan operands
   // The builder gives an instruction that it has already, so equal values are the same.
   const Sizes sizes = b.SizesOf(x);
   const Value positions = b.Iota(DType::kS32, sizes, axes[0]);
-  const bool least = operands[2] == b.Scalar(x.type(), Highest(x.type()));
-  const Opcode extreme = least ? Opcode::kMinimum : Opcode::kMaximum;
+  const bool is_min = operands[2] == b.Scalar(x.type(), Highest(x.type()));
+  const Opcode extreme = is_min ? Opcode::kMinimum : Opcode::kMaximum;
   if (operands[1] != positions || operands[2] != b.Constant(IdentityOf(extreme, x.type())) ||
       operands[3] != b.Int(0) || !PicksFirstExtreme(*reduce.called[0], extreme)) {
     return std::nullopt;

@@ -1,3 +1,9 @@
+// The text says which dimensions are bounded only where its author cared to. Inlining works it out
+// anew from the parameters, and makes XLA's silent cut of a fixed operand an instruction:
+//
+//   x = f32[<=4] parameter(0)           x = f32[<=4] parameter(0)
+//   c = f32[4] constant(...)      ->    c = f32[<=4] set-dimension-size(constant, size of x)
+//   y = f32[4] call(x, c), add          y = f32[<=4] add(x, c)
 #include "ops/base/text.h"
 #include "ops/builder/builder.h"
 #include "ops/defs/op_table.h"

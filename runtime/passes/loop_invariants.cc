@@ -1,3 +1,5 @@
+// while (...) h = h * exp(w), where the state (h, w) hands w on unchanged, becomes
+// e = exp(w); while (...) h = h * e, with the state (h, w, e).
 #include "ops/analysis/loops.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/rewrite.h"
@@ -11,7 +13,6 @@ bool IsWorthHoisting(const Instruction& op) {
   return op.op_class() != OpClass::kView && op.opcode != Opcode::kConstant;
 }
 
-// A hoisted value joins the state, and passes through unchanged.
 absl::StatusOr<Values> HoistOutOf(const Instruction& loop, Builder& outer) {
   const ComputationPtr& condition = loop.called[0];
   const ComputationPtr& body = loop.called[1];

@@ -1,3 +1,14 @@
+// A training step whose weights `w` are the same on all replicas, and whose batch `x` is not:
+//
+//                              earliest   latest   chosen
+//   h = dot(x, w)                 1          1        1     the cores' first phase
+//   g = all-reduce(grad(h))       1          1        1
+//   new = subtract(w, g)          2          2        2     the host, once
+//   best = arg-max(h)             1          3        1
+//   y = dot(x, new)               3          3        3     the cores' second phase
+//
+// Only the results need `best`, so it could wait for stage 3. But then every replica would hold its
+// large `h` until then, so it follows that operand instead.
 #include "runtime/plan/phases.h"
 
 namespace tpusim {

@@ -1,3 +1,12 @@
+// For all-reduce(negate(x)), where each replica has its own x, the plan is:
+//
+//   core  c0 = feed()
+//   core  c1 = kernel(c0)
+//   core  contribute(c1)
+//   core  s0 = wait()
+//   host  output(s0)
+//
+// A "c" slot is a core's own, and an "s" slot is shared. `tpusim inspect --after plan` prints this.
 #include "runtime/plan/planner.h"
 
 #include "ops/analysis/loops.h"
