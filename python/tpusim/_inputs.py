@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
-PadTo: TypeAlias = int | Literal["max", "power_of_two"] | Mapping[str, int | Sequence[int]]
+PadTo: TypeAlias = int | Literal["max", "power_of_two", "none"] | Mapping[str, int | Sequence[int]]
 """As in a scenario: 128, "max", "power_of_two", {"multiple_of": 128} or {"buckets": [64, 256]}."""
 
 
@@ -28,6 +28,12 @@ class Dim:
     batch: int | None = None
     """The rows that a step takes, over all replicas. By default it takes them all."""
     name: str | None = None
+    side: Literal["right", "left"] = "right"
+    """Where the padding goes."""
+    mask: Any = field(default=None, repr=False)
+    """For data that is padded already, not 0 where it is real; given like `per_row`. See Batch."""
+    segments: Any = field(default=None, repr=False)
+    """The same for packed rows: the id of each position's document."""
 
 
 Shapes: TypeAlias = Mapping[str, Sequence[Dim | None] | None]

@@ -9,25 +9,51 @@
 namespace tpusim {
 namespace {
 
-// The sizes of one row, with a dimension 0 of 1.
+// The region's sizes, were all its rows as long as this one.
 Dims RowDims(const RealRegion& region, int64_t row) {
   Dims dims = region.dims;
-  dims[0] = 1;
   for (const RealRegion::RowLengths& ragged : region.per_row) {
     dims[ragged.dim] = row < std::ssize(ragged.lengths) ? ragged.lengths[row] : 0;
   }
   return dims;
 }
 
-absl::InlinedVector<PadDim, 6> HighPadding(IntSpan real, IntSpan padded) {
+bool IsLeft(uint32_t left, size_t d) { return (left >> d & 1) != 0; }
+
+absl::InlinedVector<PadDim, 6> PaddingOf(IntSpan real, IntSpan padded, uint32_t left = 0) {
   absl::InlinedVector<PadDim, 6> padding(real.size());
-  for (size_t d = 0; d < real.size(); ++d) padding[d].high = padded[d] - real[d];
+  for (size_t d = 0; d < real.size(); ++d) {
+    (IsLeft(left, d) ? padding[d].low : padding[d].high) = padded[d] - real[d];
+  }
   return padding;
+}
+
+// The corner of a buffer in which data of `dims` lies.
+View Corner(View buffer, IntSpan dims, uint32_t left) {
+  for (int d = 0; d < buffer.rank(); ++d) {
+    buffer.Narrow(d, IsLeft(left, d) ? buffer.dims[d] - dims[d] : 0, dims[d]);
+  }
+  return buffer;
+}
+
+// Copies the region row by row. `from_left` and `to_left` say where it lies on either side.
+void CopyRows(const Tensor& from, const View& view, uint32_t from_left, const RealRegion& region,
+              const Tensor& to, uint32_t to_left) {
+  const View layout = View::Dense(to.dims());
+  for (int64_t row = 0; row < region.dims[0]; ++row) {
+    const Dims dims = RowDims(region, row);
+    if (Product(dims) == 0) continue;
+    const auto row_of = [&](const View& buffer, uint32_t left) {
+      return Corner(buffer, dims, left).Narrow(0, row, 1);
+    };
+    BoxCopy(to.width(), row_of(layout, to_left), row_of(view, from_left))(to.data(), from.data());
+  }
 }
 
 }  // namespace
 
 absl::StatusOr<int64_t> PadPolicy::PaddedSize(int64_t largest) const {
+  if (kind == Kind::kNone) return largest;
   int64_t padded = RoundUp(largest, multiple);
   if (kind == Kind::kPowerOfTwo) {
     padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(largest)));
@@ -56,35 +82,31 @@ std::vector<PaddingMapEntry> PaddingMapOf(absl::Span<const Shape> arguments) {
 int64_t RealRegion::elements() const {
   if (per_row.empty()) return Product(dims);
   int64_t total = 0;
-  for (int64_t row = 0; row < dims[0]; ++row) total += Product(RowDims(*this, row));
+  for (int64_t row = 0; row < dims[0]; ++row) {
+    total += Product(IntSpan(RowDims(*this, row)).subspan(1));
+  }
   return total;
-}
-
-void CopyRegion(const Tensor& from, const View& view, const RealRegion& region, const Tensor& to) {
-  const View layout = View::Dense(to.dims());
-  const auto copy = [&](IntSpan dims, int64_t row) {
-    if (Product(dims) == 0) return;
-    View source = view.Cropped(dims);
-    View target = layout.Cropped(dims);
-    if (row > 0) {
-      source.offset += row * source.strides[0];
-      target.offset += row * target.strides[0];
-    }
-    BoxCopy(to.width(), target, source)(to.data(), from.data());
-  };
-  if (region.per_row.empty()) return copy(region.dims, 0);
-  for (int64_t row = 0; row < region.dims[0]; ++row) copy(RowDims(region, row), row);
 }
 
 Tensor PadRegion(const Tensor& data, const View& view, const RealRegion& region, IntSpan dims,
                  const Tensor& pad_value, Worker& worker) {
-  if (!region.per_row.empty() || Product(region.dims) == 0) {
-    Tensor padded = Filled(dims, pad_value, worker);
-    CopyRegion(data, view, region, padded);
-    return padded;
+  if (Product(region.dims) == 0) return Filled(dims, pad_value, worker);
+  if (region.per_row.empty()) {
+    return PadView(data, view.Cropped(region.dims), PaddingOf(region.dims, dims, region.left),
+                   pad_value, worker);
   }
-  return PadView(data, view.Cropped(region.dims), HighPadding(region.dims, dims), pad_value,
-                 worker);
+  Tensor padded = Filled(dims, pad_value, worker);
+  CopyRows(data, view, 0, region, padded, region.left);
+  return padded;
+}
+
+Tensor CutRegion(const Tensor& padded, const View& view, const RealRegion& region, Worker& worker) {
+  if (region.per_row.empty() && Product(region.dims) > 0) {
+    return Densify(padded, Corner(view, region.dims, region.left), worker);
+  }
+  Tensor cut = Filled(region.dims, Tensor::Scalar(padded.type(), int64_t{0}), worker);
+  if (!region.per_row.empty()) CopyRows(padded, view, region.left, region, cut, 0);
+  return cut;
 }
 
 Tensor PadAndStack(absl::Span<const Tensor> parts, IntSpan dims, const Tensor& pad_value,
@@ -94,7 +116,7 @@ Tensor PadAndStack(absl::Span<const Tensor> parts, IntSpan dims, const Tensor& p
   if (one.elements() == 0) return stack;
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     BoxList boxes(one);
-    boxes.AddPadded(View::Dense(parts[i].dims()), HighPadding(parts[i].dims(), dims));
+    boxes.AddPadded(View::Dense(parts[i].dims()), PaddingOf(parts[i].dims(), dims));
     boxes.Write(stack.element(i * one.elements()), {parts[i].data(), pad_value.data()}, worker);
   }
   return stack;

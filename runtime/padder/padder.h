@@ -14,7 +14,7 @@ inline constexpr int64_t kMinPaddedSize = 2;
 
 // How the largest real size of a dimension becomes its padded size.
 struct PadPolicy {
-  enum class Kind : uint8_t { kMultiple, kPowerOfTwo, kBuckets };
+  enum class Kind : uint8_t { kMultiple, kPowerOfTwo, kBuckets, kNone };
   Kind kind = Kind::kMultiple;
   int64_t multiple = 1;  // 1 pads to the largest size itself.
   Ints buckets;          // Ascending. A fixed bound is a single bucket.
@@ -42,16 +42,19 @@ struct RealRegion {
   Dims dims;
   absl::InlinedVector<RowLengths, 1> per_row;
 
+  // A bit for each axis that is padded on the left: in a padded buffer, its data lies at the end.
+  uint32_t left = 0;
+
   int64_t elements() const;
 };
-
-// Overwrites that region of `to` with the same region of a view of `from`.
-void CopyRegion(const Tensor& from, const View& view, const RealRegion& region, const Tensor& to);
 
 // A tensor of `dims` with that region of a view of `data`, and the scalar `pad_value` elsewhere.
 // What is dense and needs no padding is not copied.
 Tensor PadRegion(const Tensor& data, const View& view, const RealRegion& region, IntSpan dims,
                  const Tensor& pad_value, Worker& worker);
+
+// The reverse: that region of a view of `padded`, with zeros after the shorter rows.
+Tensor CutRegion(const Tensor& padded, const View& view, const RealRegion& region, Worker& worker);
 
 // Tensors of one type and rank, each padded to `dims`, along a new dimension 0.
 Tensor PadAndStack(absl::Span<const Tensor> parts, IntSpan dims, const Tensor& pad_value,

@@ -4,6 +4,7 @@
 
 #include "ops/base/limit.h"
 #include "ops/tensor/shape.h"
+#include "runtime/padder/packing.h"
 #include "runtime/padder/padder.h"
 
 namespace tpusim {
@@ -63,29 +64,29 @@ class Cutter {
   Cutter(const std::vector<Demand>& demands, LengthCost cost) : demands_(demands), cost_(cost) {
     for (const Demand& demand : demands) {
       below_.push_back(below_.back() + demand.count);
-      least_.push_back(CostOf(demand.size, cost) * below_.back());
+      best_.push_back(CostOf(demand.size, cost) * below_.back());
     }
   }
 
-  Wide total() const { return least_.back(); }
+  Wide total() const { return best_.back(); }
 
   void AddBucket() {
-    std::vector<Wide> next(least_.size());
-    std::vector<int32_t>& cut = cuts_.emplace_back(least_.size());
+    std::vector<Wide> next(best_.size());
+    std::vector<int32_t>& cut = cuts_.emplace_back(best_.size());
     std::vector<int32_t> hull;
     size_t best = 0;
-    for (int32_t j = 1; j < std::ssize(least_); ++j) {
-      while (hull.size() >= best + 2 && !TurnsUp(hull.end()[-2], hull.back(), j - 1)) {
+    for (int32_t j = 1; j < std::ssize(best_); ++j) {
+      while (hull.size() >= best + 2 && !IsConvex(hull.end()[-2], hull.back(), j - 1)) {
         hull.pop_back();
       }
       hull.push_back(j - 1);
       const Wide cost = CostOf(demands_[j - 1].size, cost_);
-      const auto through = [&](int32_t i) { return least_[i] + cost * (below_[j] - below_[i]); };
+      const auto through = [&](int32_t i) { return best_[i] + cost * (below_[j] - below_[i]); };
       while (best + 1 < hull.size() && through(hull[best + 1]) < through(hull[best])) ++best;
       cut[j] = hull[best];
       next[j] = through(hull[best]);
     }
-    least_ = std::move(next);
+    best_ = std::move(next);
   }
 
   // The best sizes for the buckets added so far.
@@ -102,15 +103,15 @@ class Cutter {
   }
 
  private:
-  bool TurnsUp(int32_t a, int32_t b, int32_t c) const {
-    return (least_[b] - least_[a]) * (below_[c] - below_[b]) <
-           (least_[c] - least_[b]) * (below_[b] - below_[a]);
+  bool IsConvex(int32_t a, int32_t b, int32_t c) const {
+    return (best_[b] - best_[a]) * (below_[c] - below_[b]) <
+           (best_[c] - best_[b]) * (below_[b] - below_[a]);
   }
 
   const std::vector<Demand>& demands_;
   LengthCost cost_;
   Ints below_ = {0};
-  std::vector<Wide> least_ = {0};
+  std::vector<Wide> best_ = {0};
   std::vector<std::vector<int32_t>> cuts_;  // For each added bucket, the best i by j.
 };
 
@@ -178,6 +179,10 @@ absl::StatusOr<BucketPlan> PlanBuckets(const Lengths& lengths, const BucketOptio
     if (used == count) plan.best = Describe(cutter.Buckets(), real, options.cost);
     plan.waste_by_count.push_back(Waste(real, cutter.total()));
   }
+  const int64_t row_length = plan.best.sizes.back();
+  ASSIGN_OR_RETURN(const Packing packing, PackDocuments(lengths.values, row_length));
+  const int64_t rows = std::max<int64_t>(packing.rows, 1);
+  plan.packed = {row_length, rows, Waste(real, CostOf(row_length, options.cost) * rows)};
   return plan;
 }
 

@@ -31,9 +31,17 @@ struct Bucketing {
   double waste = 0;  // 1 - real cost / padded cost.
 };
 
+// The lengths as documents, packed into rows as long as the last bucket.
+struct PackedRows {
+  int64_t row_length = 0;
+  int64_t rows = 0;
+  double waste = 0;
+};
+
 struct BucketPlan {
   Bucketing best;  // It has fewer buckets than were asked for if more would stay empty.
   Bucketing power_of_two;
+  PackedRows packed;
   std::vector<double> waste_by_count;  // The least waste with 1, 2, 3... buckets.
 };
 

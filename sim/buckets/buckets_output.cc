@@ -24,6 +24,11 @@ std::string Summary(const Bucketing& bucketing) {
                       Plural(std::ssize(bucketing.sizes), "bucket"));
 }
 
+std::string Summary(const PackedRows& packed) {
+  return absl::StrCat(PercentText(packed.waste), " in ", Plural(packed.rows, "row"), " of ",
+                      packed.row_length);
+}
+
 std::string PadTo(const Bucketing& bucketing) {
   return absl::StrCat(R"("pad_to": {"buckets": [)", absl::StrJoin(bucketing.sizes, ", "), "]}");
 }
@@ -73,6 +78,8 @@ std::string BucketsJson(const BucketPlan& plan) {
   JsonWriter json;
   WriteBucketing(plan.best, json.BeginObject().Key("format").Int(1));
   WriteBucketing(plan.power_of_two, json.Key("power_of_two").BeginObject());
+  json.EndObject().Key("packed").BeginObject().Key("row_length").Int(plan.packed.row_length);
+  json.Key("rows").Int(plan.packed.rows).Key("waste").Double(plan.packed.waste);
   json.EndObject().Key("waste_by_count").BeginList();
   for (double waste : plan.waste_by_count) json.Double(waste);
   return json.EndList().EndObject().Take() + "\n";
@@ -82,6 +89,7 @@ void PrintBuckets(const BucketPlan& plan, Terminal& terminal) {
   terminal.Line({absl::StrCat("Padding ", Plural(Total(plan.best), "length"), " wastes "),
                  {Summary(plan.best), Style::kGood},
                  absl::StrCat(". Powers of two waste ", Summary(plan.power_of_two), ".")});
+  terminal.Line({absl::StrCat("Packing them wastes ", Summary(plan.packed), ".")});
   for (const Table& table : {CountsTable(plan.best), CurveTable(plan)}) {
     terminal.Line();
     terminal.Print(table);
@@ -93,7 +101,8 @@ void PrintBuckets(const BucketPlan& plan, Terminal& terminal) {
 void AddBuckets(const BucketPlan& plan, IntSpan lengths, Report& report) {
   report.AddFigures({{"Lengths", absl::StrCat(lengths.size())},
                      {"Least waste", {Summary(plan.best), Style::kGood}},
-                     {"Powers of two", Summary(plan.power_of_two)}});
+                     {"Powers of two", Summary(plan.power_of_two)},
+                     {"Packed", Summary(plan.packed)}});
   report.BeginSection("Lengths and their buckets");
   report.AddCode(PadTo(plan.best));
   report.AddChart(LengthChart(lengths, plan.best.sizes));

@@ -8,6 +8,7 @@
 #include "ops/base/text.h"
 #include "sim/formats/csv.h"
 #include "sim/formats/npy.h"
+#include "sim/run/segments.h"
 #include "sim/run/simulation.h"
 
 namespace tpusim {
@@ -64,11 +65,10 @@ void AddStep(const StepSpec& spec, int dimension, Lengths& lengths) {
   if (sizes.real.empty()) return;
   const size_t before = lengths.values.size();
   for (int64_t replica = 0; replica < spec.scenario->replicas; ++replica) {
-    if (sizes.rows.empty()) {
-      lengths.values.push_back(sizes.on(replica));
-    } else {
-      std::ranges::copy(sizes.rows_on(replica), std::back_inserter(lengths.values));
-    }
+    const bool packed = spec.scenario->dimensions[dimension].packed;
+    std::ranges::copy(
+        packed ? LengthsIn(sizes.segments.on(replica), /*by_row=*/false) : sizes.LengthsOn(replica),
+        std::back_inserter(lengths.values));
   }
   if (lengths.values.size() > before) {
     lengths.batches.push_back(static_cast<int64_t>(lengths.values.size() - before));

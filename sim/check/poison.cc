@@ -7,6 +7,7 @@
 #include "ops/cpu/copy/box_list.h"
 #include "sim/check/difference.h"
 #include "sim/run/bounds.h"
+#include "sim/run/segments.h"
 
 namespace tpusim {
 namespace {
@@ -106,8 +107,6 @@ Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
 Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument,
                           PoisonSample sample, Worker& worker) const {
   const Tensor data = Unwrapped(input, argument);
-  const RealRegion region = spec_.RegionOf(input, replica);
-  if (region.elements() == data.elements()) return argument;
   // Neighbours get different kinds, so that one run tries several.
   const int64_t kind = (sample.draw + replica) % DrawsOf(sample.poison);
   std::mt19937_64 random((sample.draw * kMaxReplicas + replica) * kPaletteSize + input);
@@ -124,8 +123,9 @@ Tensor Poisoner::Poisoned(int64_t input, int64_t replica, const Tensor& argument
     std::memcpy(poisoned.element(i), poisoned.data(),
                 std::min(kPaletteSize, data.elements() - i) * data.width());
   }
-  CopyRegion(data, View::Dense(data.dims()), region, poisoned);
-  return poisoned.Alias(argument.shape());
+  const Tensor result = Materialize(data, View::Dense(data.dims()), worker);
+  CopyPadding(RealMask(spec_, input, replica, data.dims(), worker), poisoned, result);
+  return result.Alias(argument.shape());
 }
 
 std::vector<Argument> Poisoner::Arguments(IntSpan inputs, PoisonSample sample) const {

@@ -39,7 +39,7 @@ absl::Status PrintPrograms(Simulation& simulation, const std::string& after, Ter
 // Prints the steps of a scenario or of a trace, for people or as JSON.
 class StepPrinter {
  public:
-  StepPrinter(const RunSettings& settings, int64_t steps, bool json, Terminal& terminal)
+  StepPrinter(const RunHeader& settings, int64_t steps, bool json, Terminal& terminal)
       : settings_(settings), terminal_(terminal) {
     if (json) stream_.emplace(settings, steps, terminal);
   }
@@ -66,7 +66,7 @@ class StepPrinter {
   }
 
  private:
-  RunSettings settings_;
+  RunHeader settings_;
   Terminal& terminal_;
   std::optional<StepStream> stream_;
   int64_t steps_ = 0;

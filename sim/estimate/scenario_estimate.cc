@@ -25,7 +25,10 @@ absl::Status RequirePartitioned(const Module& module) {
 double MeanSize(const DimensionSizes& sizes) {
   double sum = 0;
   size_t count = 0;
-  for (const Ints& list : sizes.rows.empty() ? absl::MakeConstSpan(&sizes.real, 1) : sizes.rows) {
+  const size_t replicas =
+      std::max({sizes.real.size(), sizes.rows.size(), sizes.segments.tensors.size()});
+  for (size_t replica = 0; replica < replicas; ++replica) {
+    const Ints list = sizes.LengthsOn(static_cast<int64_t>(replica));
     sum = std::accumulate(list.begin(), list.end(), sum);
     count += list.size();
   }

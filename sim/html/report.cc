@@ -9,7 +9,6 @@ namespace tpusim {
 namespace {
 
 constexpr int64_t kMaxGridLines = 48;
-constexpr int64_t kMaxDrawnRows = 128;
 
 std::string Escaped(absl::string_view text) {
   return absl::StrReplaceAll(Printable(text),
@@ -64,12 +63,10 @@ std::string ChartJson(const Chart& chart) {
 // One unit of the drawing is one cell.
 std::string CellsSvg(const CellPicture& picture, const CellPicture::Replica& replica) {
   std::string real;
-  const int64_t rows_a_bar = replica.real_columns.size() == 1
-                                 ? replica.real_rows
-                                 : CeilDiv(replica.real_rows, kMaxDrawnRows);
-  for (int64_t row = 0; row < replica.real_rows; row += rows_a_bar) {
-    absl::StrAppendFormat(&real, "M0 %dh%dv%dH0z", row, replica.real_columns[row],
-                          std::min(rows_a_bar, replica.real_rows - row));
+  std::string second;
+  for (const CellPicture::Box& box : replica.boxes) {
+    absl::StrAppendFormat(box.second_colour ? &second : &real, "M%d %dh%dv%dH%dz", box.column,
+                          box.row, box.columns, box.rows, box.column);
   }
   std::string grid;
   for (int64_t x = 1; picture.columns <= kMaxGridLines && x < picture.columns; ++x) {
@@ -79,8 +76,9 @@ std::string CellsSvg(const CellPicture& picture, const CellPicture::Replica& rep
     absl::StrAppendFormat(&grid, "M0 %dh%d", y, picture.columns);
   }
   return absl::StrFormat(R"(<svg viewBox="0 0 %d %d" preserveAspectRatio="none">)"
-                         R"(<path class="real" d="%s"/><path class="grid" d="%s"/></svg>)",
-                         picture.columns, picture.rows, real, grid);
+                         R"(<path class="real" d="%s"/><path class="second" d="%s"/>)"
+                         R"(<path class="grid" d="%s"/></svg>)",
+                         picture.columns, picture.rows, real, second, grid);
 }
 
 }  // namespace

@@ -44,12 +44,16 @@ struct Chart {
   std::vector<Mark> marks;
 };
 
-// A padded buffer of rows x columns on each replica, with the real cells at the start of each row.
+// A padded buffer of rows x columns on each replica.
 struct CellPicture {
+  // Real cells. Neighbouring documents take turns with two colours.
+  struct Box {
+    int64_t row, rows, column, columns;
+    bool second_colour = false;
+  };
   struct Replica {
     std::string caption;
-    int64_t real_rows = 0;
-    Ints real_columns;  // By row, or one for all.
+    std::vector<Box> boxes;
   };
   int64_t rows = 1;
   int64_t columns = 1;

@@ -12,27 +12,59 @@ namespace {
 
 constexpr int64_t kMaxPoints = 400;
 constexpr int64_t kMaxShownReplicas = 16;
+constexpr int64_t kMaxDrawnRows = 128;
+constexpr size_t kMaxBoxes = 2000;  // On one replica.
 constexpr size_t kMaxPictures = 3;
 constexpr size_t kMaxHistograms = 4;
 constexpr size_t kMaxLengths = 1'000'000;
 constexpr size_t kMinLengths = 32;  // Fewer are plain from the pictures.
 
-// The last ragged dimension runs across. Down runs dimension 0 where rows have lengths of their
-// own, and otherwise the first ragged dimension, if there are two.
+// Adds the runs of equal ids, other than 0, in one row.
+void DrawSegments(absl::Span<const int32_t> ids, CellPicture::Box box,
+                  std::vector<CellPicture::Box>& boxes) {
+  int32_t previous = 0;
+  for (auto start = ids.begin(); start != ids.end() && boxes.size() < kMaxBoxes;) {
+    const auto end = std::find_if(start, ids.end(), [&](int32_t id) { return id != *start; });
+    box.columns = end - start;
+    if (*start != 0) {
+      box.second_colour ^= previous != 0 && *start != previous;
+      previous = *start;
+      boxes.push_back(box);
+    }
+    box.column += box.columns;
+    start = end;
+  }
+}
+
+// The last ragged dimension runs across. Down run the rows where they differ in it, and otherwise
+// the first ragged dimension, if there are two.
 CellPicture DrawInput(const StepSpec& spec, int64_t input) {
   const Shape& padded = spec.padded[input];
   const int across = static_cast<int>(std::bit_width(padded.bounded_mask)) - 1;
-  const bool per_row = !spec.RegionOf(input, 0).per_row.empty();
-  const int down = per_row ? 0 : std::countr_zero(padded.bounded_mask);
+  const int dimension = spec.scenario->inputs[input].axes[across].dimension;
+  const DimensionSizes& sizes = spec.dimensions[dimension];
+  const bool has_segments = !sizes.segments.tensors.empty();
+  const bool rows_differ = !sizes.rows.empty() || (has_segments && sizes.segments.on(0).rank() > 1);
+  const int down = rows_differ ? 0 : std::countr_zero(padded.bounded_mask);
   CellPicture picture{down == across ? 1 : padded.dims[down], padded.dims[across]};
-  for (int64_t replica = 0; replica < std::min(spec.scenario->replicas, kMaxShownReplicas);
-       ++replica) {
-    const RealRegion region = spec.RegionOf(input, replica);
-    CellPicture::Replica cells{absl::StrCat(replica, ": ", ListText(region.dims)),
-                               down == across ? 1 : region.dims[down],
-                               {region.dims[across]}};
-    for (const RealRegion::RowLengths& rows : region.per_row) {
-      if (rows.dim == across) cells.real_columns.assign(rows.lengths.begin(), rows.lengths.end());
+  for (int64_t r = 0; r < std::min(spec.scenario->replicas, kMaxShownReplicas); ++r) {
+    const Dims dims = spec.RegionOf(input, r).dims;
+    const int64_t rows = down == across ? 1 : dims[down];
+    const int64_t rows_a_box = rows_differ ? CeilDiv(rows, kMaxDrawnRows) : rows;
+    CellPicture::Replica cells{absl::StrCat(r, ": ", ListText(dims))};
+    for (int64_t row = 0; row < rows; row += rows_a_box) {
+      const int64_t columns = sizes.rows.empty() ? dims[across] : sizes.rows_on(r)[row];
+      const bool left = spec.scenario->dimensions[dimension].left;
+      const CellPicture::Box box{row, std::min(rows_a_box, rows - row),
+                                 left ? picture.columns - columns : 0, columns};
+      if (has_segments) {
+        const Tensor& ids = sizes.segments.on(r);
+        DrawSegments(
+            {ids.data<int32_t>() + row * (ids.elements() / rows), static_cast<size_t>(columns)},
+            box, cells.boxes);
+      } else {
+        cells.boxes.push_back(box);
+      }
     }
     picture.replicas.push_back(std::move(cells));
   }

@@ -5,6 +5,7 @@
 #include "ops/cpu/copy/box_list.h"
 #include "sim/run/feed.h"
 #include "sim/run/random.h"
+#include "sim/run/segments.h"
 
 namespace tpusim {
 namespace {
@@ -14,11 +15,12 @@ class InputMaker {
  public:
   InputMaker(int64_t index, const StepSpec& spec, const Carried& carried)
       : spec_(spec),
+        index_(index),
         input_(spec.scenario->inputs[index]),
         parameter_(spec.module().entry->parameters[index].shape()),
         feed_(index, spec, carried) {}
 
-  bool is_generated() const { return feed_.count() == 0 && kind() != Source::Kind::kSizeOf; }
+  bool is_generated() const { return feed_.count() == 0 && input_.source.dimension < 0; }
   bool is_fixed() const { return std::ranges::all_of(input_.axes, &Axis::fixed); }
 
   bool shared() const {
@@ -42,30 +44,49 @@ class InputMaker {
       return PadRegion(data, view, region, dims, input_.pad_value, worker).Alias(shape);
     };
     if (feed_.count() > 0) return pad(feed_.tensor(replica), feed_.view(replica));
-    if (kind() == Source::Kind::kFill) {
+    if (kind() == Source::Kind::kFill && !has_segments()) {
       return pad(input_.source.blocks[0][0].tensor, View{}.Broadcast(region.dims, {}));
     }
-    const Shape real(input_.type, region.dims);
-    if (kind() == Source::Kind::kSizeOf) return pad(Sizes(replica, real), View::Dense(real.dims));
-    const uint64_t stream = is_fixed() ? 0 : spec_.step * kMaxReplicas + replica;
-    return pad(RandomTensor(input_.source.random, stream, real, worker), View::Dense(real.dims));
+    const Tensor data = Generate(replica, {input_.type, region.dims}, worker);
+    if (has_segments()) {
+      CopyPadding(RealMask(spec_, index_, replica, region.dims, worker), input_.pad_value, data);
+    }
+    return pad(data, View::Dense(region.dims));
   }
 
  private:
   Source::Kind kind() const { return input_.source.kind; }
+  bool has_segments() const { return spec_.scenario->HasSegments(input_.axes); }
 
-  // CheckExecutable has seen that the type holds them.
-  Tensor Sizes(int64_t replica, const Shape& shape) const {
-    const DimensionSizes& sizes = spec_.dimensions[input_.source.dimension];
+  Tensor Generate(int64_t replica, const Shape& shape, Worker& worker) const {
+    if (kind() == Source::Kind::kFill) {
+      return Filled(shape.dims, input_.source.blocks[0][0].tensor, worker);
+    }
+    if (kind() == Source::Kind::kRandom) {
+      const uint64_t stream = is_fixed() ? 0 : spec_.step * kMaxReplicas + replica;
+      return RandomTensor(input_.source.random, stream, shape, worker);
+    }
+    const Ints numbers = Numbers(replica, shape.dims, worker);
     Tensor tensor(shape);
     for (int64_t i = 0; i < shape.elements(); ++i) {
-      const int64_t size = sizes.rows.empty() ? sizes.on(replica) : sizes.rows_on(replica)[i];
-      StoreNumber(size, shape.type, tensor.element(i)).IgnoreError();
+      // CheckExecutable has seen that the type holds them.
+      StoreNumber(numbers[i], shape.type, tensor.element(i)).IgnoreError();
     }
     return tensor;
   }
 
+  Ints Numbers(int64_t replica, IntSpan dims, Worker& worker) const {
+    const DimensionSizes& sizes = spec_.dimensions[input_.source.dimension];
+    if (kind() == Source::Kind::kSizeOf) return sizes.LengthsOn(replica);
+    Tensor ids = sizes.segments.tensors.empty()
+                     ? Filled(dims, Tensor::Scalar(DType::kS32, 1.0), worker)
+                     : sizes.segments.on(replica);
+    if (kind() == Source::Kind::kPositionsOf) ids = PositionsIn(ids);
+    return {ids.data<int32_t>(), ids.data<int32_t>() + ids.elements()};
+  }
+
   const StepSpec& spec_;
+  int64_t index_;
   const Input& input_;
   const Shape& parameter_;
   Feed feed_;
@@ -98,10 +119,16 @@ absl::Status CheckHasData(const StepSpec& spec, const Input& input) {
   REQUIRE(input.source.kind != Source::Kind::kNone,
           "it needs a source: one of value, per_replica, split, random, fill, size_of, per_step");
   for (Axis axis : input.axes) RETURN_IF_ERROR(CheckHasSizes(spec, axis.dimension));
-  if (input.source.kind != Source::Kind::kSizeOf) return absl::OkStatus();
+  if (input.source.dimension < 0) return absl::OkStatus();
   RETURN_IF_ERROR(CheckHasSizes(spec, input.source.dimension));
-  const Number largest = spec.dimensions[input.source.dimension].largest;
-  return Tensor::FromNumbers({input.type, {}}, {largest}).status();
+  const DimensionSizes& sizes = spec.dimensions[input.source.dimension];
+  if (input.source.kind != Source::Kind::kSegmentsOf) {
+    return Tensor::FromNumbers({input.type, {}}, {sizes.largest}).status();
+  }
+  for (const Tensor& ids : sizes.segments.tensors) {
+    RETURN_IF_ERROR(ids.ConvertChecked(input.type).status());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

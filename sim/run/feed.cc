@@ -7,7 +7,7 @@ Feed::Feed(const Source& source, const StepSpec& spec) {
     blocks_ = &source.blocks[spec.step % source.blocks.size()];
     count_ = std::ssize(*blocks_);
   } else if (source.kind == Source::Kind::kSplit) {
-    blocks_ = source.blocks.data();
+    blocks_ = &source.blocks[spec.step % source.blocks.size()];
     count_ = spec.scenario->replicas;
     split_axis_ = source.split_axis;
     Ints shares = spec.scenario->SharesOf(source, spec.step);

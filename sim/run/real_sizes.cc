@@ -1,6 +1,7 @@
 #include "sim/run/real_sizes.h"
 
 #include "ops/base/text.h"
+#include "ops/cpu/copy/box_list.h"
 #include "sim/run/feed.h"
 
 namespace tpusim {
@@ -28,6 +29,7 @@ class Resolver {
 
   absl::Status Run() {
     for (size_t i = 0; i < scenario_.dimensions.size(); ++i) NoteStatedSizes(i);
+    for (size_t i = 0; i < scenario_.dimensions.size(); ++i) RETURN_IF_ERROR(NoteSegments(i));
     RETURN_IF_ERROR(ForEachAxis(&Resolver::NoteJaggedRows));
     RETURN_IF_ERROR(ForEachAxis(&Resolver::NoteFullRows));
     RETURN_IF_ERROR(ForEachAxis(&Resolver::NoteSize));
@@ -59,6 +61,24 @@ class Resolver {
       sizes.rows.emplace_back(first, first + lengths.size(replica, 0));
     }
     witnesses_[index] = dimension.per_row ? "its 'per_row'" : "its 'sizes'";
+  }
+
+  absl::Status NoteSegments(size_t index) {
+    const Dimension& dimension = scenario_.dimensions[index];
+    const Feed feed(dimension.segments, spec_);
+    if (feed.count() == 0) return absl::OkStatus();
+    const std::string place = absl::StrCat("the mask of ", NameOf(static_cast<int>(index)));
+    for (int d = 0; d < std::ssize(dimension.segment_axes); ++d) {
+      Ints sizes;
+      for (int64_t r = 0; r < feed.count(); ++r) sizes.push_back(feed.size(r, d));
+      RETURN_IF_ERROR(At(place, Merge(dimension.segment_axes[d], d, std::move(sizes), "the mask")));
+    }
+    Worker worker;
+    for (int64_t r = 0; r < feed.count(); ++r) {
+      spec_.dimensions[index].segments.tensors.push_back(
+          Densify(feed.tensor(r), feed.view(r), worker));
+    }
+    return absl::OkStatus();
   }
 
   bool TakesRowsFromData(Axis axis) const {

@@ -2,7 +2,7 @@
 
 namespace tpusim {
 
-void WriteRunSettings(const RunSettings& settings, JsonWriter& json) {
+void WriteRunHeader(const RunHeader& settings, JsonWriter& json) {
   json.Key("format").Int(1).Key("tpu").String(settings.tpu);
   json.Key("replicas").Int(settings.replicas).Key("precision").String(settings.precision);
 }
@@ -17,6 +17,15 @@ void WriteStepRecord(const StepRecord& step, JsonWriter& json) {
   json.EndObject().Key("real_sizes").BeginList();
   for (const Ints& sizes : step.real_sizes) json.List(sizes);
   json.EndList().Key("cache_hit").Bool(step.cache_hit).Key("waste").Double(step.waste);
+  if (step.layouts.empty()) return;
+  json.Key("layouts").BeginList();
+  for (const StepRecord::Layout& layout : step.layouts) {
+    json.BeginObject().Key("dimension").String(layout.dimension);
+    json.Key("side").String(layout.left ? "left" : "right").Key("positions").List(layout.positions);
+    if (!layout.documents.empty()) json.Key("documents").List(layout.documents);
+    json.EndObject();
+  }
+  json.EndList();
 }
 
 }  // namespace tpusim

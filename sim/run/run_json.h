@@ -10,9 +10,9 @@ namespace tpusim {
 // These write members of an object that the caller has begun.
 
 // "format", "tpu", "replicas" and "precision".
-void WriteRunSettings(const RunSettings& settings, JsonWriter& json);
+void WriteRunHeader(const RunHeader& settings, JsonWriter& json);
 
-// "step", "padding_map", "padded_shapes", "real_sizes", "cache_hit" and "waste".
+// "step", "padding_map", "padded_shapes", "real_sizes", "cache_hit", "waste" and any "layouts".
 void WriteStepRecord(const StepRecord& step, JsonWriter& json);
 
 }  // namespace tpusim

@@ -19,16 +19,26 @@ void AddRow(Table& table, const std::string& name, const std::string& where, con
 }
 
 // What `describe` says of the first replicas.
-template <class Describe>
-std::string ByReplica(const StepRecord& step, const Describe& describe) {
+template <class Item, class Describe = std::identity>
+std::string ByReplica(const std::vector<Item>& items, const Describe& describe = {}) {
   std::string text;
-  for (int64_t r = 0; r < std::min(std::ssize(step.real_sizes), kMaxShownReplicas); ++r) {
-    absl::StrAppend(&text, r == 0 ? "" : " ", describe(step.real_sizes[r]));
+  for (int64_t r = 0; r < std::min(std::ssize(items), kMaxShownReplicas); ++r) {
+    absl::StrAppend(&text, r == 0 ? "" : " ", describe(items[r]));
   }
-  if (std::ssize(step.real_sizes) > kMaxShownReplicas) {
-    absl::StrAppend(&text, " and ", std::ssize(step.real_sizes) - kMaxShownReplicas, " more");
+  if (std::ssize(items) > kMaxShownReplicas) {
+    absl::StrAppend(&text, " and ", std::ssize(items) - kMaxShownReplicas, " more");
   }
   return text;
+}
+
+Table LayoutTable(const StepRecord& step) {
+  Table table{"llll", {"dimension", "padding", "real positions by replica", "documents"}};
+  for (const StepRecord::Layout& layout : step.layouts) {
+    table.rows.push_back({layout.dimension, layout.left ? "on the left" : "on the right",
+                          ByReplica(layout.positions),
+                          layout.documents.empty() ? "one a row" : ByReplica(layout.documents)});
+  }
+  return table;
 }
 
 Table InputTable(const StepRecord& step) {
@@ -54,7 +64,7 @@ Table InputTable(const StepRecord& step) {
                           {input.name, Style::kBold},
                           padded,
                           PercentText(input.waste),
-                          ByReplica(step, real_shape)});
+                          ByReplica(step.real_sizes, real_shape)});
     first_entry += std::popcount(input.padded.bounded_mask);
   }
   return table;
@@ -70,7 +80,7 @@ Table MapTable(const StepRecord& step) {
         {ListText({entry.arg_index, entry.shape_index, entry.padding_arg_index}),
          absl::StrCat("arg ", entry.padding_arg_index, " is the real size of ", input.name,
                       "'s dimension ", entry.shape_index, name.empty() ? "" : " (" + name + ")"),
-         ByReplica(step, [&](const Ints& sizes) { return sizes[k]; })});
+         ByReplica(step.real_sizes, [&](const Ints& sizes) { return sizes[k]; })});
   }
   return table;
 }
@@ -116,7 +126,7 @@ void PrintStep(const StepRecord& step, Terminal& terminal) {
                                 : Text(compilation, Style::kWarning),
                  step.padding_map.empty() ? ", nothing is padded"
                                           : ", " + PercentText(step.waste) + " waste"});
-  for (const Table& table : {InputTable(step), MapTable(step)}) {
+  for (const Table& table : {InputTable(step), LayoutTable(step), MapTable(step)}) {
     if (!table.rows.empty()) terminal.Print(table);
   }
   terminal.Line();

@@ -99,8 +99,7 @@ absl::StatusOr<Tensor> CutTensor(const StepSpec& spec, absl::Span<const Axis> ax
             ", but the result is ", result.shape().ToString());
     shape.dims[leading + d] = region.dims[d];
   }
-  const Tensor zero = Tensor::Scalar(result.type(), int64_t{0});
-  return PadRegion(result, View::Dense(whole), region, region.dims, zero, worker).Alias(shape);
+  return CutRegion(result, View::Dense(whole), region, worker).Alias(shape);
 }
 
 }  // namespace

@@ -16,16 +16,25 @@ struct StepRecord {
     double waste = 0;
   };
 
+  // Of a dimension that the padding map does not describe in full.
+  struct Layout {
+    std::string dimension;
+    bool left = false;
+    Ints positions;  // The real ones, by replica.
+    Ints documents;  // By replica, if its rows are packed.
+  };
+
   int64_t step = 0;
   int64_t compilation = 0;
   bool cache_hit = false;
   double waste = 0;
   std::vector<Input> inputs;
+  std::vector<Layout> layouts;
   std::vector<PaddingMapEntry> padding_map;
   std::vector<Ints> real_sizes;  // By replica, then by entry of the padding map.
 };
 
-struct RunSettings {
+struct RunHeader {
   std::string tpu;
   int64_t replicas = 1;
   std::string precision;
@@ -38,6 +47,6 @@ struct PaddingTotals {
 };
 
 StepRecord RecordOf(const StepSpec& spec);
-RunSettings SettingsOf(const Scenario& scenario);
+RunHeader SettingsOf(const Scenario& scenario);
 
 }  // namespace tpusim

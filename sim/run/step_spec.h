@@ -24,12 +24,16 @@ struct Program {
 struct DimensionSizes {
   Ints real;               // By replica, or one for all.
   std::vector<Ints> rows;  // With `per_row`: the length of each row, by replica or one for all.
+  PerReplica segments;     // If the dimension has them. `real` then counts their zeros too.
   int64_t largest = 0;
   bool ragged = false;
   bool assumed = false;  // Nothing gives the sizes, so they are taken to be the bound.
 
   int64_t on(int64_t replica) const { return real[real.size() == 1 ? 0 : replica]; }
   const Ints& rows_on(int64_t replica) const { return rows[rows.size() == 1 ? 0 : replica]; }
+
+  // The real positions in each of a replica's rows, or in the replica where there are no rows.
+  Ints LengthsOn(int64_t replica) const;
 };
 
 // Ways to run a step other than the scenario's own.

@@ -16,9 +16,9 @@ absl::Status CheckCount(double numbers) {
 
 }  // namespace
 
-StepStream::StepStream(const RunSettings& settings, int64_t steps, Terminal& terminal)
+StepStream::StepStream(const RunHeader& settings, int64_t steps, Terminal& terminal)
     : steps_(steps), terminal_(terminal) {
-  WriteRunSettings(settings, json_.BeginObject());
+  WriteRunHeader(settings, json_.BeginObject());
   json_.Key("steps").BeginList();
 }
 

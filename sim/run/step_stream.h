@@ -10,7 +10,7 @@ namespace tpusim {
 class StepStream {
  public:
   // `steps` is how many there will be, or 0 if that is not known.
-  StepStream(const RunSettings& settings, int64_t steps, Terminal& terminal);
+  StepStream(const RunHeader& settings, int64_t steps, Terminal& terminal);
 
   // A step of `inspect`, with its `program` as text unless that is null.
   absl::Status AddStep(const StepRecord& step, const Module* program);

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "ops/base/text.h"
+#include "sim/scenario/packed_inputs.h"
 
 namespace tpusim {
 namespace {
@@ -13,6 +14,15 @@ absl::Status CheckLengths(const Tensor& lengths) {
     REQUIRE(length >= 0, "the length ", length, " is negative");
   }
   return absl::OkStatus();
+}
+
+// A mask of any type has one document in each row.
+Tensor SegmentsOfMask(const Tensor& given) {
+  Tensor ids(given.shape().WithType(DType::kS32));
+  for (int64_t i = 0, count = given.elements(); i < count; ++i) {
+    ids.data<int32_t>()[i] = ToDouble(given.at(i)) != 0 ? 1 : 0;
+  }
+  return ids;
 }
 
 absl::Status ReadFlag(const Json& json, absl::string_view key, bool& flag) {
@@ -34,12 +44,14 @@ absl::Status CheckFits(const Input& input, const Placeholder& placeholder) {
 }
 
 std::vector<std::string> SourceKeys() {
-  return {"value", "per_replica", "split", "random", "fill", "size_of", "per_step"};
+  return {"value",   "per_replica", "split",       "random",      "fill",
+          "size_of", "per_step",    "segments_of", "positions_of"};
 }
 
 absl::StatusOr<std::vector<std::string>> ReadNames(std::vector<Json>& inputs) {
   std::vector<std::string> keys = SourceKeys();
-  keys.insert(keys.end(), {"name", "dtype", "shape", "pad_value", "trust_padding", "random_key"});
+  keys.insert(keys.end(), {"name", "dtype", "shape", "pad_value", "trust_padding", "keep_in_range",
+                           "random_key"});
   std::vector<std::string> names;
   absl::flat_hash_set<std::string> taken;
   for (Json& input : inputs) {
@@ -58,8 +70,9 @@ absl::StatusOr<std::vector<std::string>> ReadNames(std::vector<Json>& inputs) {
 absl::StatusOr<PadPolicy> ReadPadPolicy(const Json& json) {
   PadPolicy policy;
   if (json.is_string()) {
-    ASSIGN_OR_RETURN(const int choice, json.AsChoice({"max", "power_of_two"}));
+    ASSIGN_OR_RETURN(const int choice, json.AsChoice({"max", "power_of_two", "none"}));
     if (choice == 1) policy.kind = PadPolicy::Kind::kPowerOfTwo;
+    if (choice == 2) policy.kind = PadPolicy::Kind::kNone;
     return policy;
   }
   if (json.is_number()) {
@@ -108,7 +121,8 @@ absl::Status InputReader::ReadDimensions(const Json& json) {
 }
 
 absl::Status InputReader::ReadDimension(const Json& json, int index) {
-  RETURN_IF_ERROR(json.CheckKeys({"pad_to", "sizes", "per_row"}));
+  RETURN_IF_ERROR(
+      json.CheckKeys({"pad_to", "sizes", "per_row", "side", "pack", "mask", "segments"}));
   Dimension& dimension = scenario_.dimensions[index];
   if (const std::optional<Json> pad_to = json.Find("pad_to")) {
     ASSIGN_OR_RETURN(dimension.pad_to, ReadPadPolicy(*pad_to));
@@ -116,6 +130,18 @@ absl::Status InputReader::ReadDimension(const Json& json, int index) {
   if (const std::optional<Json> per_row = json.Find("per_row")) {
     RETURN_IF_ERROR(ReadRowLengths(*per_row, dimension));
   }
+  if (const std::optional<Json> side = json.Find("side")) {
+    ASSIGN_OR_RETURN(const int choice, side->AsChoice({"right", "left"}));
+    dimension.left = choice == 1;
+  }
+  RETURN_IF_ERROR(ReadFlag(json, "pack", dimension.packed));
+  if (dimension.packed &&
+      (!dimension.per_row || dimension.pad_to.buckets.size() != 1 || dimension.left)) {
+    return json.Error(
+        "'pack' needs 'per_row' for the documents' lengths and a number in 'pad_to' for the rows', "
+        "and pads on the right");
+  }
+  if (json.Find("mask") || json.Find("segments")) return ReadSegments(json, dimension);
   const std::optional<Json> sizes = json.Find("sizes");
   if (!sizes) return absl::OkStatus();
   if (dimension.per_row) return sizes->Error("with 'per_row', the rows give the sizes");
@@ -141,18 +167,37 @@ absl::Status InputReader::ReadSizes(const Json& json, int index) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Source> InputReader::ReadSizeData(const Json& json, std::optional<DType> type) {
+  const std::vector<std::string> keys = {"value", "per_replica", "split", "per_step"};
+  RETURN_IF_ERROR(json.CheckKeys(keys));
+  ASSIGN_OR_RETURN(const std::optional<std::string> key, FindSourceKey(json, keys));
+  if (!key) return json.Error("give one of ", absl::StrJoin(keys, ", "));
+  DataRules rules{.type = type};
+  return ReadData(json, *key, rules, tensors_, replicas_);
+}
+
+absl::Status InputReader::ReadSegments(const Json& json, Dimension& dimension) {
+  ASSIGN_OR_RETURN(const auto key, FindSourceKey(json, {"mask", "segments", "per_row", "sizes"}));
+  ASSIGN_OR_RETURN(const Json source, json.Get(*key));
+  dimension.packed = key == "segments";
+  ASSIGN_OR_RETURN(
+      dimension.segments,
+      ReadSizeData(source, dimension.packed ? std::optional(DType::kS32) : std::nullopt));
+  for (std::vector<Block>& step : dimension.segments.blocks) {
+    for (Block& block : step) {
+      if (!dimension.packed) block.tensor = SegmentsOfMask(block.tensor);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status InputReader::ReadRowLengths(const Json& json, Dimension& dimension) {
   if (json.is_bool()) {
     dimension.per_row = *json.AsBool();
     return absl::OkStatus();
   }
   dimension.per_row = true;
-  const std::vector<std::string> keys = {"value", "per_replica", "split", "per_step"};
-  RETURN_IF_ERROR(json.CheckKeys(keys));
-  ASSIGN_OR_RETURN(const std::optional<std::string> key, FindSourceKey(json, keys));
-  if (!key) return json.Error("give true, or one of ", absl::StrJoin(keys, ", "));
-  DataRules rules{.type = DType::kS32};
-  ASSIGN_OR_RETURN(dimension.row_lengths, ReadData(json, *key, rules, tensors_, replicas_));
+  ASSIGN_OR_RETURN(dimension.row_lengths, ReadSizeData(json, DType::kS32));
   for (const std::vector<Block>& step : dimension.row_lengths.blocks) {
     for (const Block& block : step) RETURN_IF_ERROR(At(json.path(), CheckLengths(block.tensor)));
   }
@@ -176,6 +221,7 @@ absl::StatusOr<std::vector<Axis>> InputReader::ReadShape(const Json& json, bool 
     } else {
       ASSIGN_OR_RETURN(axis.dimension, FindDimension(item));
     }
+    if (of_input && scenario_.HasSegments(axis)) rows_axes_.try_emplace(axis.dimension, axes[0]);
     if (!of_input || !scenario_.IsPerRow(axis)) continue;
     if (axes.size() == 1) return item.Error("a 'per_row' dimension cannot come before its rows");
     rows_axes_.try_emplace(axis.dimension, axes[0]);
@@ -236,9 +282,11 @@ absl::Status InputReader::ReadInput(const Json& json, int index, std::optional<D
                                     bool carried) {
   Input& input = scenario_.inputs[index];
   ASSIGN_OR_RETURN(const std::optional<std::string> key, FindSourceKey(json, SourceKeys()));
-  input.type = type.value_or(key == "size_of" ? DType::kS32 : DType::kF32);
+  input.type = type.value_or(key && key->ends_with("_of") ? DType::kS32 : DType::kF32);
   if (key == "size_of") {
     RETURN_IF_ERROR(ReadSizeOf(json, input));
+  } else if (key == "segments_of" || key == "positions_of") {
+    RETURN_IF_ERROR(ReadSegmentsOf(json, *key, input));
   } else if (key && key != "fill" && key != "random") {
     RETURN_IF_ERROR(ReadDataInput(json, *key, type, carried, input));
   } else if (!json.Find("shape")) {
@@ -260,6 +308,7 @@ absl::Status InputReader::ReadInput(const Json& json, int index, std::optional<D
     ASSIGN_OR_RETURN(input.pad_value, ReadScalar(*pad_value, input.type));
   }
   RETURN_IF_ERROR(ReadFlag(json, "trust_padding", input.trust_padding));
+  RETURN_IF_ERROR(ReadFlag(json, "keep_in_range", input.keep_in_range));
   return ReadFlag(json, "random_key", input.random_key);
 }
 
@@ -269,6 +318,7 @@ absl::Status InputReader::ReadDataInput(const Json& json, const std::string& key
   for (size_t d = 0; d < input.axes.size(); ++d) {
     if (scenario_.IsPerRow(input.axes[d])) rules.per_row_axes |= 1U << d;
   }
+  rules.has_segments = scenario_.HasSegments(input.axes);
   ASSIGN_OR_RETURN(input.source, ReadData(json, key, rules, tensors_, replicas_));
   const Tensor& first = input.source.blocks[0][0].tensor;
   input.type = first.type();
@@ -312,7 +362,11 @@ absl::Status InputReader::ReadSizeOf(const Json& json, Input& input) {
   ASSIGN_OR_RETURN(const Json name, json.Get("size_of"));
   input.source.kind = Source::Kind::kSizeOf;
   ASSIGN_OR_RETURN(input.source.dimension, FindDimension(name));
-  const bool per_row = scenario_.dimensions[input.source.dimension].per_row;
+  const Dimension& dimension = scenario_.dimensions[input.source.dimension];
+  const int mask_rank =
+      dimension.segments.blocks.empty() ? 0 : dimension.segments.blocks[0][0].tensor.rank();
+  if (mask_rank > 2) return name.Error("its mask has more axes than rows and positions");
+  const bool per_row = dimension.per_row || mask_rank == 2;
   if (json.Find("shape") && input.axes.size() != (per_row ? 1 : 0)) {
     return json.Error("'size_of' gives ", per_row ? "a vector" : "a scalar",
                       ", which 'shape' is not");
@@ -321,7 +375,48 @@ absl::Status InputReader::ReadSizeOf(const Json& json, Input& input) {
   return absl::OkStatus();
 }
 
-void InputReader::Finish() {
+absl::Status InputReader::ReadSegmentsOf(const Json& json, const std::string& key, Input& input) {
+  ASSIGN_OR_RETURN(const Json name, json.Get(key));
+  input.source.kind = key == "segments_of" ? Source::Kind::kSegmentsOf : Source::Kind::kPositionsOf;
+  ASSIGN_OR_RETURN(input.source.dimension, FindDimension(name));
+  const Axis axis{.dimension = input.source.dimension};
+  if (!scenario_.IsPerRow(axis) && !scenario_.HasSegments(axis)) {
+    return name.Error("this dimension needs 'per_row', 'mask' or 'segments'");
+  }
+  if (!json.Find("shape")) input.axes = {RowsAxisOf(axis.dimension), axis};
+  if (input.axes.size() != 2 || input.axes[1] != axis) {
+    return json.Error(Quoted(key), " gives rows of this dimension, which 'shape' does not");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InputReader::FindSegmentAxes(int index) {
+  Dimension& dimension = scenario_.dimensions[index];
+  const int rank = dimension.segments.blocks[0][0].tensor.rank();
+  const Axis own{.dimension = index};
+  for (const Input& input : scenario_.inputs) {
+    const auto found = std::ranges::find(input.axes, own);
+    if (found == input.axes.end()) continue;
+    REQUIRE(rank >= 1 && found - input.axes.begin() >= rank - 1, input.place,
+            ": its 'shape' does not begin with the axes of the mask, which has rank ", rank);
+    std::vector<Axis> axes(input.axes.begin(), input.axes.begin() + rank - 1);
+    axes.push_back(own);
+    REQUIRE(dimension.segment_axes.empty() || axes == dimension.segment_axes, input.place,
+            ": its 'shape' begins with other axes than an earlier input's");
+    dimension.segment_axes = std::move(axes);
+  }
+  REQUIRE(!dimension.segment_axes.empty(), "no input's 'shape' names it");
+  return absl::OkStatus();
+}
+
+absl::Status InputReader::Finish() {
+  for (int i = 0; i < std::ssize(scenario_.dimensions); ++i) {
+    const Dimension& dimension = scenario_.dimensions[i];
+    if (!dimension.packed && !scenario_.HasSegments(Axis{.dimension = i})) continue;
+    RETURN_IF_ERROR(At("dims." + dimension.name, dimension.per_row
+                                                     ? PackInputs(i, scenario_, tensors_)
+                                                     : FindSegmentAxes(i)));
+  }
   for (const auto& [index, lengths] : to_deal_) {
     std::vector<Ints>& steps = scenario_.dimensions[index].sizes;
     steps.assign(CeilDiv(lengths.elements(), scenario_.replicas), Ints(scenario_.replicas));
@@ -329,7 +424,7 @@ void InputReader::Finish() {
       steps[i / scenario_.replicas][i % scenario_.replicas] = lengths.data<int32_t>()[i];
     }
   }
-  if (scenario_.hlo_files.empty()) return;
+  if (scenario_.hlo_files.empty()) return absl::OkStatus();
   for (const Input& input : scenario_.inputs) {
     if (input.source.kind != Source::Kind::kSplit) continue;
     const Axis axis = input.axes[input.source.split_axis];
@@ -340,6 +435,7 @@ void InputReader::Finish() {
       }
     }
   }
+  return absl::OkStatus();
 }
 
 }  // namespace tpusim

@@ -48,7 +48,7 @@ class ScenarioReader {
     RETURN_IF_ERROR(ReadSlice());
     RETURN_IF_ERROR(ReadProgramAndInputs());
     RETURN_IF_ERROR(ChooseReplicas());
-    inputs_.Finish();
+    RETURN_IF_ERROR(inputs_.Finish());
     RETURN_IF_ERROR(ChooseSteps());
     RETURN_IF_ERROR(ReadOutputs());
     RETURN_IF_ERROR(ReadCarry());
@@ -149,7 +149,8 @@ class ScenarioReader {
     int64_t& steps = scenario_.steps;
     for (const Input& input : scenario_.inputs) steps = std::max(steps, StepsIn(input.source));
     for (const Dimension& dimension : scenario_.dimensions) {
-      steps = std::max({steps, std::ssize(dimension.sizes), StepsIn(dimension.row_lengths)});
+      steps = std::max({steps, std::ssize(dimension.sizes), StepsIn(dimension.row_lengths),
+                        StepsIn(dimension.segments)});
     }
     if (root_.Find("steps")) {
       ASSIGN_OR_RETURN(steps, root_.GetInt("steps", 1, kMaxSteps));

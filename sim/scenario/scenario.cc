@@ -6,7 +6,9 @@
 namespace tpusim {
 namespace {
 
-int64_t RowsOf(const Source& split) { return split.blocks[0][0].tensor.dims()[split.split_axis]; }
+int64_t RowsOf(const Source& split, int64_t step) {
+  return split.blocks[step % split.blocks.size()][0].tensor.dims()[split.split_axis];
+}
 
 }  // namespace
 
@@ -39,17 +41,19 @@ absl::StatusOr<std::vector<int>> Scenario::SelectOutputs(
 }
 
 int64_t Scenario::BatchesIn(const Source& split) const {
-  return batch == 0 ? 1 : std::max<int64_t>(CeilDiv(RowsOf(split), batch), 1);
+  if (batch == 0 || split.blocks.size() > 1) return std::ssize(split.blocks);
+  return std::max<int64_t>(CeilDiv(RowsOf(split, 0), batch), 1);
 }
 
 std::pair<int64_t, int64_t> Scenario::BatchOf(const Source& split, int64_t step) const {
-  if (batch == 0) return {0, RowsOf(split)};
+  if (batch == 0 || split.blocks.size() > 1) return {0, RowsOf(split, step)};
   const int64_t first = step % BatchesIn(split) * batch;
-  return {first, std::min(batch, RowsOf(split) - first)};
+  return {first, std::min(batch, RowsOf(split, 0) - first)};
 }
 
 Ints Scenario::SharesOf(const Source& split, int64_t step) const {
-  const int64_t full = CeilDiv(batch == 0 ? RowsOf(split) : batch, replicas);
+  const bool is_cut = batch > 0 && split.blocks.size() == 1;
+  const int64_t full = CeilDiv(is_cut ? batch : RowsOf(split, step), replicas);
   int64_t left = BatchOf(split, step).second;
   Ints shares(replicas);
   for (int64_t& share : shares) {

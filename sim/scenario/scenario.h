@@ -42,14 +42,16 @@ struct Source {
     kRandom,
     kFill,
     kSizeOf,
+    kSegmentsOf,
+    kPositionsOf,
   };
   Kind kind = Kind::kNone;
 
-  // kListed: by step in rotation, then by replica or one for all. kSplit and kFill: [0][0].
+  // By step in rotation, then for kListed by replica or one for all. kFill: [0][0].
   std::vector<std::vector<Block>> blocks;
   int split_axis = 0;
   RandomSpec random;
-  int dimension = -1;  // kSizeOf.
+  int dimension = -1;  // kSizeOf, kSegmentsOf and kPositionsOf.
 };
 
 // One entry of a `shape`: a fixed size, or an index into Scenario::dimensions.
@@ -72,6 +74,14 @@ struct Dimension {
 
   bool per_row = false;
   Source row_lengths;  // Vectors of s32; kNone where jagged lists give the lengths.
+
+  bool left = false;  // The padding goes in front of the data.
+
+  // For data that is padded or packed already: s32 with the id of each position's document, and 0
+  // in padding. Its axes are the first ones of the inputs, and then this dimension.
+  Source segments;
+  std::vector<Axis> segment_axes;
+  bool packed = false;  // Otherwise a row is one document, of id 1.
 };
 
 struct Input {
@@ -82,6 +92,7 @@ struct Input {
   Source source;
   Tensor pad_value;
   bool trust_padding = false;
+  bool keep_in_range = false;
   bool random_key = false;
   int carried_from = -1;  // An index into Scenario::outputs.
 };
@@ -127,6 +138,13 @@ struct Scenario {
   absl::string_view precision() const { return highest_precision ? "highest" : "default"; }
 
   bool IsPerRow(Axis axis) const { return !axis.fixed() && dimensions[axis.dimension].per_row; }
+
+  bool HasSegments(Axis axis) const {
+    return !axis.fixed() && dimensions[axis.dimension].segments.kind != Source::Kind::kNone;
+  }
+  bool HasSegments(absl::Span<const Axis> axes) const {
+    return std::ranges::any_of(axes, [this](Axis axis) { return HasSegments(axis); });
+  }
 
   // By axis; empty for one that has no name.
   std::vector<std::string> DimNames(const Input& input) const;

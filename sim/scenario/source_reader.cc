@@ -21,13 +21,17 @@ absl::Status AddSlots(const Json& json, const std::string& key, ReplicaCount& re
     ASSIGN_OR_RETURN(const std::vector<Json> steps, member.Items());
     if (steps.empty()) return member.Error("the list is empty");
     for (const Json& step : steps) {
-      RETURN_IF_ERROR(step.CheckKeys({"value", "per_replica"}));
-      ASSIGN_OR_RETURN(const auto inner, FindSourceKey(step, {"value", "per_replica"}));
-      if (!inner) return step.Error("give 'value' or 'per_replica'");
+      RETURN_IF_ERROR(step.CheckKeys({"value", "per_replica", "split"}));
+      ASSIGN_OR_RETURN(const auto inner, FindSourceKey(step, {"value", "per_replica", "split"}));
+      if (!inner) return step.Error("give 'value', 'per_replica' or 'split'");
+      if ((inner == "split") != steps[0].Find("split").has_value()) {
+        return step.Error("either all steps are 'split' or none is");
+      }
       RETURN_IF_ERROR(AddSlots(step, *inner, replicas, source, slots));
     }
     return absl::OkStatus();
   }
+  source.kind = key == "split" ? Source::Kind::kSplit : Source::Kind::kListed;
   std::vector<Json> items = {member};
   if (key == "per_replica") {
     ASSIGN_OR_RETURN(items, member.Items());
@@ -70,7 +74,7 @@ absl::Status CheckShape(const Tensor& tensor, const DataRules& rules, const Tens
 
 // Rows of different lengths lie along dimension 0, so that is where such data is split.
 int SplitAxis(const DataRules& rules) {
-  if (!rules.axes || rules.per_row_axes != 0) return 0;
+  if (!rules.axes || rules.per_row_axes != 0 || rules.has_segments) return 0;
   const auto ragged = std::ranges::find(*rules.axes, false, &Axis::fixed);
   return ragged == rules.axes->end() ? 0 : static_cast<int>(ragged - rules.axes->begin());
 }
@@ -115,11 +119,10 @@ absl::StatusOr<std::optional<std::string>> FindSourceKey(const Json& json,
 absl::StatusOr<Source> ReadData(const Json& json, const std::string& key, DataRules& rules,
                                 TensorReader& tensors, ReplicaCount& replicas) {
   Source source;
-  const bool split = key == "split";
-  source.kind = split ? Source::Kind::kSplit : Source::Kind::kListed;
   source.split_axis = SplitAxis(rules);
   std::vector<Slot> slots;
   RETURN_IF_ERROR(AddSlots(json, key, replicas, source, slots));
+  const bool split = source.kind == Source::Kind::kSplit;
 
   // Files come first, because lists take their type.
   std::stable_partition(slots.begin(), slots.end(),

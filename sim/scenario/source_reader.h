@@ -27,6 +27,7 @@ struct DataRules {
   std::optional<DType> type;  // If empty, it is set from the data.
   const std::vector<Axis>* axes = nullptr;
   uint32_t per_row_axes = 0;
+  bool has_segments = false;
 };
 
 // Which of `keys` the object has, if any. More than one is an error.

@@ -25,6 +25,9 @@ class TensorReader {
   const std::set<std::string>& files() const { return files_; }
   const std::vector<std::shared_ptr<const MappedFile>>& mapped_files() const { return mapped_; }
 
+  // Counts a tensor that is about to be made against the limit on memory.
+  absl::Status Reserve(const Shape& shape);
+
   static bool StatesItsType(const Json& json) { return json.Find("file") || json.Find("dtype"); }
 
  private:
@@ -34,7 +37,6 @@ class TensorReader {
   absl::StatusOr<Tensor> ReadFromArchive(const std::string& path, const Json& json);
   absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType type);
   absl::StatusOr<Bytes> Open(const std::string& path);
-  absl::Status Reserve(const Shape& shape);
 
   std::string scenario_path_;
   const ReadOptions& options_;

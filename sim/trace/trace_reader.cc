@@ -33,6 +33,20 @@ absl::StatusOr<StepRecord::Input> ReadInput(const Json& json) {
   return input;
 }
 
+absl::StatusOr<StepRecord::Layout> ReadLayout(const Json& json) {
+  StepRecord::Layout layout;
+  ASSIGN_OR_RETURN(layout.dimension, json.GetString("dimension"));
+  ASSIGN_OR_RETURN(const Json side, json.Get("side"));
+  ASSIGN_OR_RETURN(const int choice, side.AsChoice({"right", "left"}));
+  layout.left = choice == 1;
+  ASSIGN_OR_RETURN(const Json positions, json.Get("positions"));
+  ASSIGN_OR_RETURN(layout.positions, positions.AsInts(0));
+  if (const std::optional<Json> documents = json.Find("documents")) {
+    ASSIGN_OR_RETURN(layout.documents, documents->AsInts(0));
+  }
+  return layout;
+}
+
 // One replica's. The step has its inputs and its padding map.
 absl::StatusOr<Ints> ReadRealSizes(const Json& json, const StepRecord& step) {
   ASSIGN_OR_RETURN(Ints sizes, json.AsInts(0, kMaxDimension));
@@ -62,6 +76,12 @@ absl::StatusOr<StepRecord> ReadStep(const Json& args, int64_t replicas) {
     shapes.push_back(step.inputs.back().padded);
   }
   step.padding_map = PaddingMapOf(shapes);
+  if (args.Find("layouts")) {
+    ASSIGN_OR_RETURN(const std::vector<Json> layouts, GetItems(args, "layouts"));
+    for (const Json& layout : layouts) {
+      ASSIGN_OR_RETURN(step.layouts.emplace_back(), ReadLayout(layout));
+    }
+  }
 
   ASSIGN_OR_RETURN(const std::vector<Json> by_replica, GetItems(args, "real_sizes"));
   if (std::ssize(by_replica) != replicas) {

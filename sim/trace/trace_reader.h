@@ -7,7 +7,7 @@ namespace tpusim {
 
 // What a trace from TraceWriter says of the whole run.
 struct TracedRun {
-  RunSettings settings;
+  RunHeader settings;
   PaddingTotals totals;
 };
 

@@ -102,7 +102,7 @@ absl::Status TraceWriter::AddStep(const StepSpec& spec) {
 
 absl::Status TraceWriter::Commit() {
   JsonWriter& json = file_.BeginOtherData();
-  WriteRunSettings(SettingsOf(*scenario_), json);
+  WriteRunHeader(SettingsOf(*scenario_), json);
   json.Key("compilations").Int(std::ssize(programs_)).Key("waste").Double(elements_.waste());
   return file_.Commit();
 }

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "gmock/gmock.h"
+#include "runtime/padder/packing.h"
 #include "tests/support/status_matchers.h"
 
 namespace tpusim {
@@ -35,6 +36,7 @@ TEST(PadRegion, KeepsExactlyTheRealElements) {
     Ints lengths(region.dims[0]);
     for (int64_t& length : lengths) length = below(region.dims[ragged] + 1);
     if (ragged > 0) region.per_row.push_back({ragged, lengths});
+    region.left = static_cast<uint32_t>(below(4) * 2);
     const Dims dims = {region.dims[0] + below(3), region.dims[1] + below(3),
                        region.dims[2] + below(3)};
     const Tensor padded = PadRegion(data, View::Dense(data.dims()), region, dims,
@@ -42,14 +44,29 @@ TEST(PadRegion, KeepsExactlyTheRealElements) {
     ASSERT_EQ(padded.dims(), dims);
     int64_t real = 0;
     for (int64_t at = 0; at < padded.elements(); ++at) {
-      const Ints i = {at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]};
-      const bool inside = std::ranges::equal(i, region.dims, std::less()) &&
-                          (ragged == 0 || i[ragged] < lengths[i[0]]);
+      Ints i = {at / dims[2] / dims[1], at / dims[2] % dims[1], at % dims[2]};
+      bool inside = i[0] < region.dims[0];
+      for (int d = 1; d < 3 && inside; ++d) {
+        const int64_t length = d == ragged ? lengths[i[0]] : region.dims[d];
+        if ((region.left >> d & 1) != 0) i[d] -= dims[d] - length;
+        inside = i[d] >= 0 && i[d] < length;
+      }
       real += inside;
       ASSERT_EQ(padded.data<int32_t>()[at], inside ? i[0] * 16 + i[1] * 4 + i[2] : -1) << trial;
     }
     EXPECT_EQ(region.elements(), real);
   }
+}
+
+TEST(PackDocuments, PutsEachInTheFullestRowWithRoom) {
+  const Packing packing = PackDocuments({3, 4, 0, 1, 2, 5}, 5).value();
+  std::vector<Ints> places;
+  for (const Packing::Place& place : packing.places)
+    places.push_back({place.row, place.start, place.segment});
+  EXPECT_EQ(places,
+            (std::vector<Ints>{{0, 0, 1}, {1, 0, 1}, {-1, 0, 0}, {1, 4, 2}, {0, 3, 2}, {2, 0, 1}}));
+  EXPECT_EQ(packing.rows, 3);
+  EXPECT_FALSE(PackDocuments({6}, 5).ok());
 }
 
 }  // namespace

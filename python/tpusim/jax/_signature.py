@@ -202,6 +202,8 @@ class Signature:
         if isinstance(value, Data):
             leaf.source["pad_value"] = self._job.encode(value.pad_value)
             leaf.source |= {"trust_padding": True} if value.trust_padding else {}
+            # JAX fills a lookup outside a table with NaN, and no loader pads with such an id.
+            leaf.source |= {"keep_in_range": True} if np.dtype(leaf.dtype).kind in "iu" else {}
         is_raw_key = leaf.dtype == np.uint32 and leaf.shape == [2]
         if isinstance(value, Key) or leaf.key_impl or is_raw_key:
             leaf.source["random_key"] = True
@@ -256,9 +258,13 @@ class Signature:
         stated = {"pad_to": dim.pad_to, "sizes": dim.sizes}
         entry = {key: self._job.encode(value) for key, value in stated.items() if value is not None}
         self.states_replicas |= dim.sizes is not None
-        if dim.per_row is not None:
-            lengths = dim.per_row if isinstance(dim.per_row, Marker) else Split(dim.per_row)
-            entry["per_row"] = self._source("per_row", lengths, [])
+        for key in ("per_row", "mask", "segments"):
+            if (data := getattr(dim, key)) is not None:
+                entry[key] = self._source(
+                    key, data if isinstance(data, Marker) else Split(data), []
+                )
+        if dim.side != "right":
+            entry["side"] = dim.side
         return entry
 
     def _input(self, leaf: Leaf) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._batch import Batch, markers
 from .._inputs import Dim, Key, PerReplica, PerStep, Ragged, Split
 from .._native import Error
 from ._objects import is_object
@@ -17,6 +18,10 @@ def spread(tree: Any) -> Any:
 
 
 def _spread(leaf: Any) -> Any:
+    if isinstance(leaf, Batch):
+        return markers([leaf])
+    if isinstance(leaf, PerStep) and isinstance(next(iter(leaf.entries), None), Batch):
+        return markers(list(leaf.entries))
     if isinstance(leaf, Split | Ragged | Key):
         return jax.tree.map(
             lambda array: replace(leaf, data=array),
