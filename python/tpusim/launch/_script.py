@@ -124,7 +124,7 @@ def _placement(sharding: Any) -> str:
     memory = "" if sharding.memory_kind in (None, "device") else f" in {sharding.memory_kind}"
     if isinstance(sharding, jax.sharding.NamedSharding):
         return f"{sharding.spec} on {dict(sharding.mesh.shape)}{memory}"
-    if isinstance(sharding, jax.sharding.SingleDeviceSharding):
+    if sharding.num_devices == 1:
         return f"device {next(iter(sharding.device_set)).id}{memory}"
     return str(sharding)
 
