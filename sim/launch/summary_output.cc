@@ -35,9 +35,12 @@ std::string SettingsText(const LaunchSummary& summary) {
                       summary.settings.dry_run ? ", dry run" : "");
 }
 
-// JAX's own functions share a row, but for those that take a good part of the time.
+// JAX's own functions are many and small, and only count if one takes a good part of the time.
+bool IsNotable(const FunctionSummary& function, const LaunchSummary& summary) {
+  return !function.is_builtin || function.seconds > summary.seconds / 4;
+}
+
 Table FunctionsTable(const LaunchSummary& summary, size_t most) {
-  constexpr double kNotableShare = 0.25;
   Table table{"lrrrrr", {"function", "calls", "compilations", "a call", "all calls", "peak HBM"}};
   const auto add = [&](const FunctionSummary& function, const std::string& step, Style style) {
     table.rows.push_back({{function.name, style},
@@ -49,9 +52,7 @@ Table FunctionsTable(const LaunchSummary& summary, size_t most) {
   };
   FunctionSummary rest[] = {{"other functions"}, {"JAX's own ops"}};
   for (const FunctionSummary& function : summary.functions) {
-    const bool is_notable =
-        !function.is_builtin || function.seconds > kNotableShare * summary.seconds;
-    if (is_notable && table.rows.size() < most) {
+    if (IsNotable(function, summary) && table.rows.size() < most) {
       add(function, SecondsText(function.step_seconds), Style::kPlain);
       continue;
     }
@@ -93,11 +94,12 @@ std::vector<Note> Notes(const LaunchSummary& summary, size_t most_lines) {
   std::vector<Note> notes;
   std::set<std::string> unpriced;
   for (const FunctionSummary& function : summary.functions) {
+    if (!IsNotable(function, summary)) continue;
     for (const CalledCompilation& called : function.compilations) {
       for (const std::string& note : called.compilation->unpriced)
         unpriced.insert(absl::StrCat(function.name, ": ", note));
     }
-    if (function.is_builtin || function.recompilations.empty()) continue;
+    if (function.recompilations.empty()) continue;
     std::vector<std::string> lines;
     for (const Recompilation& again : function.recompilations)
       lines.push_back(RecompilationText(again));

@@ -85,7 +85,8 @@ def _device_ids(assignment: Any) -> list[int]:
 def _with_config(program: DeviceProgram) -> bytes:
     """An HloModuleProtoWithConfig. The config needs only the program's shape."""
     program_shape = next(_fields(program.proto, 4))
-    return _field(1, program.proto) + _field(2, _field(1, program_shape))
+    renamed = program.proto + _field(1, program.name.encode())  # The last of a field wins.
+    return _field(1, renamed) + _field(2, _field(1, program_shape))
 
 
 # jaxlib has no classes for these messages. This is as much of protobuf as they need.
