@@ -82,10 +82,7 @@ void BindBuffers(PJRT_Api& api) {
   Bind(api.PJRT_Buffer_CopyToDevice,
        [](auto& a) { return Copy(*a.buffer, *a.dst_device->memories[0], a.dst_buffer); });
   Bind(api.PJRT_Buffer_Delete, [](auto& a) { a.buffer->device->machine.Delete(*a.buffer->array); });
-  Bind(api.PJRT_Buffer_Destroy, [](auto& a) {
-    if (a.buffer != nullptr) a.buffer->device->machine.Delete(*a.buffer->array);
-    delete a.buffer;
-  });
+  Bind(api.PJRT_Buffer_Destroy, [](auto& a) { delete a.buffer; });
   Bind(api.PJRT_Buffer_IsDeleted,
        [](auto& a) { a.is_deleted = a.buffer->device->machine.IsDeleted(*a.buffer->array); });
   Bind(api.PJRT_Buffer_ReadyEvent,

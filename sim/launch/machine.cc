@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "absl/cleanup/cleanup.h"
 #include "ops/base/text.h"
 #include "ops/cpu/copy/tile_copy.h"
 #include "sim/launch/call_arguments.h"
@@ -100,7 +99,7 @@ absl::StatusOr<Machine::NewArray> Machine::Transfer(DeviceArray array) {
       RETURN_IF_ERROR(journal_.AddCall(Calls::kTransfers, peak_bytes_));
     }
   }
-  auto held = std::make_unique<DeviceArray>(std::move(array));
+  NewArray held(new DeviceArray(std::move(array)), {this});
   device.Hold(*held);
   return held;
 }
@@ -114,9 +113,7 @@ absl::StatusOr<Machine::NewArray> Machine::Put(const HostArray& host, Device& de
                    Transfer({.type = WithLine(type), .device = &device, .memory = memory}));
   // An array for the first device may be for it alone. Any other is taken for a shard.
   const int64_t devices = device.id == 0 ? 1 : slice_.devices();
-  absl::Cleanup undo = [&] { Delete(*array); };
   if (!settings_.dry_run || IsSmall(host.shape, devices)) array->value = ValueOf(host);
-  std::move(undo).Cancel();
   return array;
 }
 
@@ -134,6 +131,11 @@ absl::StatusOr<Machine::NewArray> Machine::Copy(const DeviceArray& array, Device
 void Machine::Delete(DeviceArray& array) {
   const std::lock_guard lock(mutex_);
   array.device->Release(array);
+}
+
+void Machine::Free::operator()(DeviceArray* array) const {
+  machine->Delete(*array);
+  delete array;
 }
 
 bool Machine::IsDeleted(const DeviceArray& array) {
@@ -227,11 +229,10 @@ absl::StatusOr<std::vector<Machine::NewArray>> Machine::Execute(const Call& call
   for (size_t i = 0; i < count; ++i) {
     const std::shared_ptr<const ArrayType> type = WithLine(program.results[i].type);
     for (int64_t replica = 0; replica < replicas; ++replica) {
-      results[replica * count + i].reset(
-          new DeviceArray{.type = type,
-                          .device = call.devices[replica],
-                          .memory = program.results[i].memory,
-                          .error = type->is_token ? absl::OkStatus() : values.status()});
+      auto* array = new DeviceArray{
+          .type = type, .device = call.devices[replica], .memory = program.results[i].memory};
+      if (!type->is_token) array->error = values.status();
+      results[replica * count + i] = {array, {this}};
     }
   }
   for (size_t k = 0; values.ok() && k < values->size(); ++k) {

@@ -32,8 +32,11 @@ struct Call {
 
 class Machine {
  public:
-  // An array must be deleted before it is freed.
-  using NewArray = std::unique_ptr<DeviceArray>;
+  struct Free {
+    Machine* machine;
+    void operator()(DeviceArray* array) const;
+  };
+  using NewArray = std::unique_ptr<DeviceArray, Free>;
 
   static absl::StatusOr<std::unique_ptr<Machine>> Create(const LaunchSettings& settings,
                                                          Script script);

@@ -83,10 +83,7 @@ class SimulatedSlice : public ScratchFolder {
     for (const Machine::NewArray& result : results) {
       EXPECT_EQ(machine.Read(*result, reinterpret_cast<std::byte*>(&values.emplace_back())),
                 absl::OkStatus());
-      machine.Delete(*result);
     }
-    machine.Delete(*input);
-    EXPECT_EQ(machine.UsageOf(*device).bytes, 0);
     return values;
   }
 };
@@ -98,6 +95,7 @@ TEST_F(SimulatedSlice, AddsUpTheJournalsOfSeveralProcesses) {
   const std::unique_ptr<Machine> dry = Start(settings);
   EXPECT_THAT(Step(*real, 2), ElementsAre(3, 2'000'001));
   EXPECT_THAT(Step(*dry, 2), ElementsAre(3, 0));
+  EXPECT_EQ(real->UsageOf(real->devices()[1]).bytes, 0);
 
   const Journal journal = Journal::Load(Path(""));
   EXPECT_THAT(journal.reads, ElementsAre(FieldsAre("train.py:1", "s32[]")));
