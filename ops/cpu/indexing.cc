@@ -84,11 +84,11 @@ class SliceLocator {
     batch_walk_.Offsets(first, count, in_operand);
     slice_walk_.Offsets(first, count, in_slices);
     VisitType(indices.type(), [&]<class T>(T) {
-      if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      if constexpr (std::is_integral_v<ArithmeticType<T>> && !std::is_same_v<T, bool>) {
         for (const auto [offset, last, stride] : components_) {
           const T* starts = indices.data<T>() + offset;
           for (int64_t i = 0; i < count; ++i) {
-            const T start = starts[in_indices[i]];
+            const auto start = static_cast<ArithmeticType<T>>(starts[in_indices[i]]);
             const int64_t moved =
                 std::cmp_greater(start, last) ? last : std::max<int64_t>(start, 0);
             const bool kept = in_operand[i] != kOutside && (clamp || std::cmp_equal(start, moved));

@@ -22,8 +22,8 @@ const KernelDef& KernelOf(Opcode opcode) {
     std::array<KernelDef, kAllOpcodes.size()> by_opcode{};
     for (const KernelDefs& family :
          {KernelDefs{{Opcode::kFusion, PrepareFusion}}, ConvolutionKernels(),
-          FactorizationKernels(), IndexingKernels(), LinearAlgebraKernels(), RandomKernels(),
-          ReduceKernels(), SmallKernels(), SortKernels(), WindowKernels()}) {
+          FactorizationKernels(), FftKernels(), IndexingKernels(), TriangularSolveKernels(),
+          RandomKernels(), ReduceKernels(), SmallKernels(), SortKernels(), WindowKernels()}) {
       for (const KernelDef& def : family) by_opcode[static_cast<int>(def.opcode)] = def;
     }
     return by_opcode;

@@ -2,17 +2,20 @@
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/kernel/kernel_def.h"
 #include "ops/cpu/loop/element_function.h"
+#include "ops/tensor/packed_bits.h"
 
 namespace tpusim {
 namespace {
 
 absl::StatusOr<Kernel> PrepareBitcastConvert(const Instruction& op) {
-  if (ByteWidth(op.shape().type) <= ByteWidth(op.operand_shape(0).type)) {
-    return Kernel{.storage = Kernel::Storage::kAlias};
-  }
-  // The operand need not be aligned for the wider type.
-  return Kernel{[](const KernelCall& call) {
-    std::ranges::copy(call.operand(0).bytes(), call.result().data<char>());
+  const int from = BitWidth(op.operand_shape(0).type);
+  const int to = BitWidth(op.shape().type);
+  if (to == from || (to < from && to >= 8)) return Kernel{.storage = Kernel::Storage::kAlias};
+  // Even bytes are copied, since the operand need not be aligned for the wider type.
+  return Kernel{[to](const KernelCall& call) {
+    const Tensor packed = to >= 8 ? call.result() : call.worker.Allocate(call.result().shape());
+    PackBits(call.operand(0), packed.data());
+    if (to < 8) UnpackBits(packed.data(), call.result());
   }};
 }
 

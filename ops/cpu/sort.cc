@@ -25,10 +25,10 @@ auto OrderedBits(T element, KeyOrder order) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   constexpr Bits kTop = Bits{1} << (8 * sizeof(Bits) - 1);
   Bits bits = 0;
-  if constexpr (std::is_integral_v<T>) {
-    bits = static_cast<Bits>(element) ^ (std::is_signed_v<T> ? kTop : 0);
+  auto value = static_cast<ArithmeticType<T>>(element);
+  if constexpr (std::is_integral_v<decltype(value)>) {
+    bits = static_cast<Bits>(value) ^ (std::is_signed_v<decltype(value)> ? kTop : 0);
   } else {
-    auto value = static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(element);
     if (!order.total) value = std::isnan(value) ? std::abs(value) : value + 0;
     bits = std::bit_cast<Bits>(value);
     bits = (bits & kTop) != 0 ? ~bits : bits | kTop;
@@ -45,7 +45,7 @@ class RowSorter {
 
   // Only the first `wanted` positions need to come out right.
   void SortBy(const Tensor& keys, int64_t row, KeyOrder key_order, int64_t wanted) {
-    VisitType(keys.type(), [&]<class T>(T) {
+    VisitRealType(keys.type(), [&]<class T>(T) {
       const T* key = keys.data<T>() + row * std::ssize(order);
       if constexpr (sizeof(T) == 8) {
         Sort(

@@ -21,7 +21,7 @@ absl::Status InferAnnotation(Inference& in) {
 template <CustomCall kCall, int kOperands, int kResults>
 absl::Status InferFactorization(Inference& in) {
   REQUIRE(
-      in.operand_count() == kOperands && in.operand(0).rank() >= 2 && IsFloat(in.operand(0).type),
+      in.operand_count() == kOperands && in.operand(0).rank() >= 2 && IsInexact(in.operand(0).type),
       in.attrs.target, " needs matrices of floats");
   const DType type = in.operand(0).type;
   Extents batch = in.extents(0);
@@ -31,7 +31,7 @@ absl::Status InferFactorization(Inference& in) {
   batch.resize(batch.size() - 2);
   if (kCall == CustomCall::kEigh) RETURN_IF_ERROR(in.Tie(rows, columns).status());
   if (kOperands == 2) {
-    REQUIRE(in.operand(1).rank() == std::ssize(batch) + 1,
+    REQUIRE(in.operand(1).rank() == std::ssize(batch) + 1 && in.operand(1).type == type,
             "needs a vector of factors for each matrix");
     for (int d = 0; d < std::ssize(batch); ++d)
       RETURN_IF_ERROR(in.Tie(batch[d], in.extent(1, d)).status());
@@ -40,7 +40,8 @@ absl::Status InferFactorization(Inference& in) {
   for (int i = 1; i < kResults; ++i) {
     Extents vectors = batch;
     vectors.push_back(i == 1 ? diagonal : rows);
-    RETURN_IF_ERROR(in.Result(kCall == CustomCall::kLu ? DType::kS32 : type, vectors));
+    const DType numbers = kCall == CustomCall::kEigh ? PartType(type) : type;
+    RETURN_IF_ERROR(in.Result(kCall == CustomCall::kLu ? DType::kS32 : numbers, vectors));
   }
   return absl::OkStatus();
 }

@@ -10,9 +10,13 @@ namespace {
 constexpr unsigned kPreds = 1;
 constexpr unsigned kIntegers = 2;
 constexpr unsigned kFloats = 4;
-constexpr unsigned kNumbers = kIntegers | kFloats;
+constexpr unsigned kComplexes = 8;
+constexpr unsigned kReals = kIntegers | kFloats;
+constexpr unsigned kInexact = kFloats | kComplexes;
+constexpr unsigned kNumbers = kReals | kComplexes;
 
 unsigned DomainOf(DType type) {
+  if (IsComplex(type)) return kComplexes;
   return IsFloat(type) ? kFloats : IsInteger(type) ? kIntegers : kPreds;
 }
 
@@ -35,10 +39,25 @@ absl::Status InferArithmetic(Inference& in) {
               (in.attrs.exponent_bits >= 1 && in.attrs.mantissa_bits >= 0),
           "needs exponent_bits of at least 1 and mantissa_bits of at least 0");
   ASSIGN_OR_RETURN(const Extents result, in.TieOperands(0, in.operand_count()));
-  return in.Result(in.op.opcode == Opcode::kIsFinite ? DType::kPred : type, result);
+  switch (in.op.opcode) {
+    case Opcode::kIsFinite:
+      return in.Result(DType::kPred, result);
+    case Opcode::kComplex:
+      REQUIRE(type == LaneType(type), "the parts must be f32 or f64");
+      return in.Result(ComplexType(type), result);
+    case Opcode::kAbs:
+    case Opcode::kImag:
+    case Opcode::kReal:
+      return in.Result(PartType(type), result);
+    default:
+      return in.Result(type, result);
+  }
 }
 
 absl::Status InferCompare(Inference& in) {
+  REQUIRE(!IsComplex(in.operand(0).type) || in.attrs.direction == Direction::kEq ||
+              in.attrs.direction == Direction::kNe,
+          "complex numbers have no order");
   RETURN_IF_ERROR(CheckSameType(in, 0));
   ASSIGN_OR_RETURN(const Extents result, in.TieOperands(0, 2));
   return in.Result(DType::kPred, result);
@@ -59,6 +78,7 @@ absl::Status InferSelect(Inference& in) {
 }
 
 absl::Status InferClamp(Inference& in) {
+  REQUIRE(!IsComplex(in.operand(0).type), "complex numbers have no order");
   RETURN_IF_ERROR(CheckSameType(in, 0));
   const int first = in.operand(0).rank() == 0 ? 1 : 0;
   const int last = in.operand(2).rank() == 0 ? 1 : 2;
@@ -73,11 +93,11 @@ absl::Status InferBitcastConvert(Inference& in) {
   REQUIRE(from == declared.type || (from != DType::kPred && declared.type != DType::kPred),
           "pred has no bits to cast");
   Extents result = in.extents(0);
-  if (ByteWidth(from) > ByteWidth(declared.type)) {
-    result.push_back({ByteWidth(from) / ByteWidth(declared.type)});
-  } else if (ByteWidth(from) < ByteWidth(declared.type)) {
+  if (BitWidth(from) > BitWidth(declared.type)) {
+    result.push_back({BitWidth(from) / BitWidth(declared.type)});
+  } else if (BitWidth(from) < BitWidth(declared.type)) {
     REQUIRE(!result.empty(), "a scalar cannot become a wider type");
-    RETURN_IF_ERROR(in.Tie(result.back(), {ByteWidth(declared.type) / ByteWidth(from)}).status());
+    RETURN_IF_ERROR(in.Tie(result.back(), {BitWidth(declared.type) / BitWidth(from)}).status());
     result.pop_back();
   }
   return in.Result(declared.type, result);
@@ -144,34 +164,36 @@ OpDefs ElementwiseOps() {
   using enum Opcode;
   return {
       Plain<kNumbers>(kAbs),
-      Transcendental<kFloats>(kAcos),
-      Transcendental<kFloats>(kAcosh),
+      Transcendental<kInexact>(kAcos),
+      Transcendental<kInexact>(kAcosh),
       Plain<kPreds | kNumbers>(kAdd),
       Plain<kPreds | kIntegers>(kAnd),
-      Transcendental<kFloats>(kAsin),
-      Transcendental<kFloats>(kAsinh),
-      Transcendental<kFloats>(kAtan),
-      Transcendental<kFloats>(kAtan2),
-      Transcendental<kFloats>(kAtanh),
+      Transcendental<kInexact>(kAsin),
+      Transcendental<kInexact>(kAsinh),
+      Transcendental<kInexact>(kAtan),
+      Transcendental<kInexact>(kAtan2),
+      Transcendental<kInexact>(kAtanh),
       Transcendental<kFloats>(kCbrt),
       Plain<kFloats>(kCeil),
       Plain<kIntegers>(kClz),
-      Transcendental<kFloats>(kCos),
-      Transcendental<kFloats>(kCosh),
+      Plain<kFloats>(kComplex),
+      Transcendental<kInexact>(kCos),
+      Transcendental<kInexact>(kCosh),
       Transcendental<kNumbers>(kDivide),
       Transcendental<kFloats>(kErf),
-      Transcendental<kFloats>(kExp),
-      Transcendental<kFloats>(kExp2),
-      Transcendental<kFloats>(kExpm1),
+      Transcendental<kInexact>(kExp),
+      Transcendental<kInexact>(kExp2),
+      Transcendental<kInexact>(kExpm1),
       Plain<kFloats>(kFloor),
       Plain<kFloats>(kFma),
+      Plain<kComplexes>(kImag),
       Plain<kFloats>(kIsFinite),
-      Transcendental<kFloats>(kLog),
-      Transcendental<kFloats>(kLog1p),
-      Transcendental<kFloats>(kLog2),
-      Transcendental<kFloats>(kLogistic),
-      Plain<kPreds | kNumbers>(kMaximum),
-      Plain<kPreds | kNumbers>(kMinimum),
+      Transcendental<kInexact>(kLog),
+      Transcendental<kInexact>(kLog1p),
+      Transcendental<kInexact>(kLog2),
+      Transcendental<kInexact>(kLogistic),
+      Plain<kPreds | kReals>(kMaximum),
+      Plain<kPreds | kReals>(kMinimum),
       Plain<kIntegers>(kMulhi),
       Plain<kPreds | kNumbers>(kMultiply),
       Plain<kNumbers>(kNegate),
@@ -179,20 +201,21 @@ OpDefs ElementwiseOps() {
       Plain<kPreds | kIntegers>(kOr),
       Plain<kIntegers>(kPopcnt),
       Transcendental<kNumbers>(kPower),
-      Transcendental<kNumbers>(kRemainder),
+      Plain<kComplexes>(kReal),
+      Transcendental<kReals>(kRemainder),
       Plain<kFloats>(kRoundAway),
       Plain<kFloats>(kRoundEven),
-      Transcendental<kFloats>(kRsqrt),
+      Transcendental<kInexact>(kRsqrt),
       Plain<kIntegers>(kShiftLeft),
       Plain<kIntegers>(kShiftRightArithmetic),
       Plain<kIntegers>(kShiftRightLogical),
       Plain<kNumbers>(kSign),
-      Transcendental<kFloats>(kSin),
-      Transcendental<kFloats>(kSinh),
-      Transcendental<kFloats>(kSqrt),
+      Transcendental<kInexact>(kSin),
+      Transcendental<kInexact>(kSinh),
+      Transcendental<kInexact>(kSqrt),
       Plain<kNumbers>(kSubtract),
-      Transcendental<kFloats>(kTan),
-      Transcendental<kFloats>(kTanh),
+      Transcendental<kInexact>(kTan),
+      Transcendental<kInexact>(kTanh),
       Plain<kPreds | kIntegers>(kXor),
       {kBitcastConvert, InferBitcastConvert, BitcastDims, NoArithmetic, kCheap},
       {kClamp, InferClamp, SameDims, OnePerElement<>, kLoop},

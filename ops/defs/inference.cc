@@ -135,7 +135,7 @@ absl::Status Inference::Results(absl::Span<const Shape> list) {
 }
 
 std::optional<int64_t> ConstantInt(Value value) {
-  if (value->opcode != Opcode::kConstant || value.rank() != 0 || IsFloat(value.type())) {
+  if (value->opcode != Opcode::kConstant || value.rank() != 0 || IsInexact(value.type())) {
     return std::nullopt;
   }
   return ToInt(value->attrs().literal.at(0));

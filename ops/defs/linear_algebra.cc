@@ -6,7 +6,7 @@ namespace {
 
 absl::StatusOr<Extent> SquareSide(Inference& in) {
   const int rank = in.operand(0).rank();
-  REQUIRE(rank >= 2 && IsFloat(in.operand(0).type), "needs matrices of floats");
+  REQUIRE(rank >= 2 && IsInexact(in.operand(0).type), "needs matrices of floats");
   return in.Tie(in.extent(0, rank - 2), in.extent(0, rank - 1));
 }
 

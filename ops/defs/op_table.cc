@@ -10,7 +10,7 @@ const OpDef& DefinitionOf(Opcode opcode) {
   static const auto table = [] {
     std::array<OpDef, kAllOpcodes.size()> by_opcode{};
     for (const OpDefs& family :
-         {CollectiveOps(), ControlOps(), CustomCallOps(), ElementwiseOps(), IndexingOps(),
+         {CollectiveOps(), ControlOps(), CustomCallOps(), ElementwiseOps(), FftOps(), IndexingOps(),
           LinearAlgebraOps(), ProductOps(), ReductionOps(), ShapeOps(), SourceOps(), WindowOps()}) {
       for (const OpDef& def : family) by_opcode[static_cast<int>(def.opcode)] = def;
     }

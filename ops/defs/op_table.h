@@ -59,6 +59,7 @@ OpDefs CollectiveOps();
 OpDefs ControlOps();
 OpDefs CustomCallOps();
 OpDefs ElementwiseOps();
+OpDefs FftOps();
 OpDefs IndexingOps();
 OpDefs LinearAlgebraOps();
 OpDefs ProductOps();

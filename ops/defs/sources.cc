@@ -49,14 +49,28 @@ absl::Status InferRngBitGenerator(Inference& in) {
   REQUIRE(algorithm == "rng_default" || algorithm == "rng_philox" || algorithm == "rng_three_fry",
           "the algorithm must be rng_default, rng_philox or rng_three_fry");
   ASSIGN_OR_RETURN(const Extents bits, in.DeclaredExtents(1));
-  REQUIRE(in.op.shapes[1].type != DType::kPred, "cannot give pred");
+  const DType type = in.op.shapes[1].type;
+  REQUIRE(type != DType::kPred && !IsComplex(type), "cannot give ", TypeName(type));
   RETURN_IF_ERROR(in.Results({state}));
-  return in.Result(in.op.shapes[1].type, bits);
+  return in.Result(type, bits);
+}
+
+// The operands are a mean and a standard deviation, or the ends of a range.
+absl::Status InferRng(Inference& in) {
+  ASSIGN_OR_RETURN(const Extents result, in.DeclaredExtents());
+  const DType type = in.op.shape().type;
+  const bool normal = in.attrs.distribution == "rng_normal";
+  REQUIRE(normal || in.attrs.distribution == "rng_uniform",
+          "the distribution must be rng_uniform or rng_normal");
+  REQUIRE(normal ? IsFloat(type) : !IsComplex(type), in.attrs.distribution, " cannot give ",
+          TypeName(type));
+  for (int i : {0, 1}) RETURN_IF_ERROR(in.CheckScalar(i, type));
+  return in.Result(type, result);
 }
 
 Cost RngCost(const Instruction& op) {
   constexpr double kOpsPerWord = 50;
-  return {kOpsPerWord * static_cast<double>(op.shapes[1].elements())};
+  return {kOpsPerWord * static_cast<double>(op.shapes.back().elements())};
 }
 
 }  // namespace
@@ -75,6 +89,7 @@ OpDefs SourceOps() {
       {kParameter, InferDeclared, NoDims, NoArithmetic, kStored},
       {kPartitionId, InferCoreId, NoDims, NoArithmetic, kCheap},
       {kReplicaId, InferCoreId, NoDims, NoArithmetic, kCheap},
+      {kRng, InferRng, NoDims, RngCost, kAlone, "distribution"},
       {kRngBitGenerator, InferRngBitGenerator, NoDims, RngCost, kAlone, "algorithm"},
   };
 }

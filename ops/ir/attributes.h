@@ -44,6 +44,9 @@ enum class Direction : uint8_t { kEq, kNe, kLt, kLe, kGt, kGe };
 // How many bf16 passes a TPU makes over f32 operands: 1, 3 or 6.
 enum class Precision : uint8_t { kDefault, kHigh, kHighest };
 
+// Complex to complex and back, and real to half a spectrum and back.
+enum class FftType : uint8_t { kFft, kIfft, kRfft, kIrfft };
+
 // What the copy engine, a vector loop or a matrix product makes of a fused computation.
 enum class FusionKind : uint8_t { kCopy, kLoop, kDot };
 
@@ -68,7 +71,7 @@ class CoreLists {
 // The attributes of every opcode, under XLA's names. Each opcode reads its own few.
 struct Attributes {
   Ints dimensions;
-  Ints sizes;  // Of a dynamic-slice's or a gather's slices.
+  Ints sizes;  // Of a dynamic-slice's or a gather's slices, or an fft's lengths.
   std::vector<SliceDim> slice;
   std::vector<PadDim> padding;
   std::vector<WindowDim> window;
@@ -86,7 +89,6 @@ struct Attributes {
   int64_t feature_groups = 1;
   int64_t batch_groups = 1;
   Precision precision = Precision::kDefault;
-  bool use_onednn = false;
 
   // ragged-dot
   Ints lhs_ragged, rhs_group;
@@ -117,10 +119,13 @@ struct Attributes {
   bool left_side = false;
   bool unit_diagonal = false;
   bool transpose_a = false;
+  bool conjugate_a = false;
 
+  FftType fft_type = FftType::kFft;
   FusionKind fusion_kind = FusionKind::kLoop;
   int64_t inferred_dimension = -1;  // Of a reshape: the one that takes a bounded size.
   std::string algorithm;            // Of a random generator.
+  std::string distribution;         // Of an rng.
   std::string target;               // Of a custom call.
   std::string backend_config;
   std::string frontend_attributes;  // Of a custom call, as in the text.

@@ -47,6 +47,7 @@ inline constexpr int kAnyArity = -1;
   X(kCollectiveBroadcast, "collective-broadcast", 1, kCollective)     \
   X(kCollectivePermute, "collective-permute", 1, kCollective)         \
   X(kCompare, "compare", 2, kElementwise)                             \
+  X(kComplex, "complex", 2, kElementwise)                             \
   X(kConcatenate, "concatenate", kAnyArity, kOther)                   \
   X(kConditional, "conditional", kAnyArity, kOther)                   \
   X(kConstant, "constant", 0, kOther)                                 \
@@ -65,11 +66,13 @@ inline constexpr int kAnyArity = -1;
   X(kExp, "exponential", 1, kElementwise)                             \
   X(kExp2, "exp2", 1, kElementwise)                                   \
   X(kExpm1, "exponential-minus-one", 1, kElementwise)                 \
+  X(kFft, "fft", 1, kOther)                                           \
   X(kFloor, "floor", 1, kElementwise)                                 \
   X(kFma, "fma", 3, kElementwise)                                     \
   X(kFusion, "fusion", kAnyArity, kOther)                             \
   X(kGather, "gather", 2, kOther)                                     \
   X(kGetDimensionSize, "get-dimension-size", 1, kOther)               \
+  X(kImag, "imag", 1, kElementwise)                                   \
   X(kIota, "iota", 0, kOther)                                         \
   X(kIsFinite, "is-finite", 1, kElementwise)                          \
   X(kLog, "log", 1, kElementwise)                                     \
@@ -92,6 +95,7 @@ inline constexpr int kAnyArity = -1;
   X(kPower, "power", 2, kElementwise)                                 \
   X(kRaggedAllToAll, "ragged-all-to-all", 6, kCollective)             \
   X(kRaggedDot, "ragged-dot", 3, kOther)                              \
+  X(kReal, "real", 1, kElementwise)                                   \
   X(kReduce, "reduce", kAnyArity, kOther)                             \
   X(kReducePrecision, "reduce-precision", 1, kElementwise)            \
   X(kReduceScatter, "reduce-scatter", 1, kCollective)                 \
@@ -100,6 +104,7 @@ inline constexpr int kAnyArity = -1;
   X(kReplicaId, "replica-id", 0, kOther)                              \
   X(kReshape, "reshape", 1, kView)                                    \
   X(kReverse, "reverse", 1, kView)                                    \
+  X(kRng, "rng", 2, kOther)                                           \
   X(kRngBitGenerator, "rng-bit-generator", 1, kOther)                 \
   X(kRoundAway, "round-nearest-afz", 1, kElementwise)                 \
   X(kRoundEven, "round-nearest-even", 1, kElementwise)                \

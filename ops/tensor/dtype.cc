@@ -8,8 +8,8 @@
 namespace tpusim {
 namespace {
 
-#define TPUSIM_XLA_NAME(enumerator, xla_name, numpy_name, T) absl::string_view(xla_name),
-#define TPUSIM_NUMPY_NAME(enumerator, xla_name, numpy_name, T) absl::string_view(numpy_name),
+#define TPUSIM_XLA_NAME(enumerator, xla_name, numpy_name, ...) absl::string_view(xla_name),
+#define TPUSIM_NUMPY_NAME(enumerator, xla_name, numpy_name, ...) absl::string_view(numpy_name),
 constexpr std::array kXlaNames = {TPUSIM_DTYPES(TPUSIM_XLA_NAME)};
 constexpr std::array kNumpyNames = {TPUSIM_DTYPES(TPUSIM_NUMPY_NAME)};
 

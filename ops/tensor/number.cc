@@ -6,7 +6,8 @@
 #include <limits>
 #include <utility>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 
 namespace tpusim {
 namespace {
@@ -17,66 +18,99 @@ bool ParseWhole(absl::string_view text, T& value) {
   return error == std::errc() && end == text.data() + text.size();
 }
 
-template <class T>
-std::optional<T> ExactInteger(Number number) {
-  const auto convert = []<class From>(From value) -> std::optional<T> {
-    if constexpr (std::is_integral_v<From>) {
-      if (!std::in_range<T>(value)) return std::nullopt;
-    } else if (!(value >= static_cast<double>(std::numeric_limits<T>::min()) &&
-                 value < std::ldexp(1.0, std::numeric_limits<T>::digits) &&
-                 value == std::trunc(value))) {
-      return std::nullopt;
-    }
-    return static_cast<T>(value);
-  };
-  return std::visit(convert, number);
+// "1-2j", "(1-2j)" or "2j".
+std::optional<Number> ParseComplex(absl::string_view text) {
+  if (absl::ConsumePrefix(&text, "(") != absl::ConsumeSuffix(&text, ")")) return std::nullopt;
+  if (!absl::ConsumeSuffix(&text, "j")) return std::nullopt;
+  double first = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), first);
+  if (error != std::errc()) return std::nullopt;
+  text.remove_prefix(end - text.data());
+  if (text.empty()) return std::complex(0.0, first);
+  double second = 0;
+  const bool has_sign = absl::ConsumePrefix(&text, "+") != absl::StartsWith(text, "-");
+  if (!has_sign || !ParseWhole(text, second)) return std::nullopt;
+  return std::complex(first, second);
 }
 
 template <class T>
-std::optional<T> Narrow(Number number) {
+std::optional<T> ExactInteger(Number number) {
+  const auto convert = [](auto value) {
+    return std::in_range<T>(value) ? std::optional(static_cast<T>(value)) : std::nullopt;
+  };
+  if (const auto* value = std::get_if<int64_t>(&number)) return convert(*value);
+  if (const auto* value = std::get_if<uint64_t>(&number)) return convert(*value);
   const double value = ToDouble(number);
-  if constexpr (std::is_same_v<T, bool>) {
-    if (value != 0 && value != 1) return std::nullopt;
-    return value == 1;
-  } else if constexpr (std::is_integral_v<T>) {
-    return ExactInteger<T>(number);
-  } else if constexpr (std::is_same_v<T, double>) {
-    return value;
+  if (!(value >= static_cast<double>(std::numeric_limits<T>::min()) &&
+        value < std::ldexp(1.0, std::numeric_limits<T>::digits) && value == std::trunc(value))) {
+    return std::nullopt;
+  }
+  return static_cast<T>(value);
+}
+
+template <class T>
+std::optional<T> CheckedFloat(double value) {
+  constexpr TypeInfo kInfo = TypeInfo::Of<T>();
+  if (kInfo.mantissa_bits == 0 && value == 0) return T();  // It has no zero, so its smallest.
+  const T rounded = Narrow<T>(value);
+  const double back = Widen(rounded);
+  if (!std::isfinite(value)) {
+    return (std::isnan(value) ? std::isnan(back) : back == value) ? std::optional(rounded)
+                                                                  : std::nullopt;
+  }
+  // A type that saturates hides its overflow, which starts half a step above its largest number.
+  const double half_step = std::ldexp(1.0, std::ilogb(kInfo.max) - kInfo.mantissa_bits - 1);
+  const bool saturated = !kInfo.has_nan && std::abs(value) >= kInfo.max + half_step;
+  return std::isfinite(back) && !saturated ? std::optional(rounded) : std::nullopt;
+}
+
+template <class T>
+std::optional<T> Checked(Number number) {
+  constexpr TypeInfo kInfo = TypeInfo::Of<T>();
+  const std::complex<double> value = ToComplex(number);
+  if (!ComplexElement<T> && value.imag() != 0) return std::nullopt;
+  if constexpr (ComplexElement<T>) {
+    const auto real = CheckedFloat<typename T::value_type>(value.real());
+    const auto imaginary = CheckedFloat<typename T::value_type>(value.imag());
+    return real && imaginary ? std::optional(T(*real, *imaginary)) : std::nullopt;
+  } else if constexpr (kInfo.kind == TypeKind::kFloat) {
+    return CheckedFloat<T>(value.real());
+  } else if constexpr (kInfo.kind == TypeKind::kPred || NarrowInt<T>) {
+    const std::optional<int32_t> whole = ExactInteger<int32_t>(number);
+    if (!whole || *whole < kInfo.min || *whole > kInfo.max) return std::nullopt;
+    return T(*whole);
   } else {
-    const T rounded(static_cast<float>(value));
-    if (std::isfinite(value) && std::isinf(static_cast<float>(rounded))) return std::nullopt;
-    return rounded;
+    return ExactInteger<T>(number);
   }
 }
 
 template <class T>
-Number Widen(T value) {
-  if constexpr (NarrowFloat<T>) {
-    return double{static_cast<float>(value)};
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return double{value};
-  } else if constexpr (std::is_same_v<T, uint64_t>) {
-    return value;
+Number ToNumber(T element) {
+  if constexpr (std::is_same_v<T, uint64_t>) {
+    return element;
+  } else if constexpr (std::is_integral_v<ArithmeticType<T>>) {
+    return int64_t{static_cast<ArithmeticType<T>>(element)};
   } else {
-    return int64_t{value};
+    return Widen(element);
   }
 }
 
 Number RangeEnd(DType type, bool highest) {
-  return VisitType(type, [&]<class T>(T) -> Number {
-    if constexpr (std::is_integral_v<T>) {
-      return Widen(highest ? std::numeric_limits<T>::max() : std::numeric_limits<T>::min());
-    } else {
-      return highest ? HUGE_VAL : -HUGE_VAL;
-    }
-  });
+  const TypeInfo& info = InfoOf(type);
+  if (info.has_infinity) return highest ? HUGE_VAL : -HUGE_VAL;
+  const double end = highest ? info.max : info.min;
+  if (IsFloat(type)) return end;
+  if (type == DType::kU64) return highest ? std::numeric_limits<uint64_t>::max() : 0;
+  return ToInt(end);
 }
 
 }  // namespace
 
-double ToDouble(Number number) {
-  return std::visit([](auto value) { return static_cast<double>(value); }, number);
+std::complex<double> ToComplex(Number number) {
+  return std::visit([](auto value) { return std::complex<double>(Widen(value)); }, number);
 }
+
+double ToDouble(Number number) { return ToComplex(number).real(); }
 
 int64_t ToInt(Number number) {
   if (const auto* value = std::get_if<int64_t>(&number)) return *value;
@@ -91,17 +125,26 @@ std::optional<Number> ParseNumber(absl::string_view text) {
   if (int64_t value = 0; ParseWhole(text, value)) return value;
   if (uint64_t value = 0; ParseWhole(text, value)) return value;
   if (double value = 0; ParseWhole(text, value)) return value;
-  return std::nullopt;
+  return ParseComplex(text);
 }
 
 std::string NumberText(Number number, DType type) {
   const double real = ToDouble(number);
+  if (IsComplex(type) || std::holds_alternative<std::complex<double>>(number)) {
+    const std::string imaginary = NumberText(ToComplex(number).imag(), PartType(type));
+    return absl::StrCat(NumberText(real, PartType(type)), imaginary[0] == '-' ? "" : "+", imaginary,
+                        "j");
+  }
   if (type == DType::kPred) return real != 0 ? "true" : "false";
   if (std::isnan(real)) return "nan";
   std::array<char, 32> text{};
-  const auto print = [&](auto value) { return std::to_chars(text.begin(), text.end(), value).ptr; };
-  const bool single = IsFloat(type) && type != DType::kF64;
-  return {text.data(), single ? print(static_cast<float>(real)) : std::visit(print, number)};
+  const auto print = [&](auto value) {
+    return std::string(text.data(), std::to_chars(text.begin(), text.end(), value).ptr);
+  };
+  if (IsFloat(type) && type != DType::kF64) return print(static_cast<float>(real));
+  if (const auto* value = std::get_if<int64_t>(&number)) return print(*value);
+  if (const auto* value = std::get_if<uint64_t>(&number)) return print(*value);
+  return print(real);
 }
 
 Number Lowest(DType type) { return RangeEnd(type, /*highest=*/false); }
@@ -109,12 +152,12 @@ Number Lowest(DType type) { return RangeEnd(type, /*highest=*/false); }
 Number Highest(DType type) { return RangeEnd(type, /*highest=*/true); }
 
 Number LoadNumber(DType type, const void* element) {
-  return VisitType(type, [&]<class T>(T) { return Widen(*static_cast<const T*>(element)); });
+  return VisitType(type, [&]<class T>(T) { return ToNumber(*static_cast<const T*>(element)); });
 }
 
 absl::Status StoreNumber(Number number, DType type, void* element) {
   const bool stored = VisitType(type, [&]<class T>(T) {
-    const std::optional<T> value = Narrow<T>(number);
+    const std::optional<T> value = Checked<T>(number);
     if (value) *static_cast<T*>(element) = *value;
     return value.has_value();
   });

@@ -22,6 +22,10 @@ bool Tensor::IsSoleOwner() const {
   return true;
 }
 
+Tensor Tensor::Parts() const {
+  return IsComplex(type()) ? Alias({PartType(type()), Join({dims(), {2}})}) : *this;
+}
+
 absl::StatusOr<Tensor> Tensor::ConvertChecked(DType to) const {
   if (to == type()) return *this;
   Tensor converted(shape_.WithType(to));
@@ -36,19 +40,24 @@ bool Tensor::operator==(const Tensor& other) const {
          (data() == other.data() || bytes() == other.bytes());
 }
 
-std::string NestedText(const Tensor& tensor, absl::string_view brackets, int64_t most) {
+std::string NestedText(const Tensor& tensor, absl::string_view brackets, int64_t max_elements) {
   if (tensor.elements() == 0) return std::string(brackets);
   std::string text;
   int64_t next = 0;
   const auto append = [&](const auto& self, int dim) -> void {
     if (dim == tensor.rank()) {
-      text += NumberText(tensor.at(next++), tensor.type());
+      const DType part = PartType(tensor.type());
+      const Number number = tensor.at(next++);
+      text += IsComplex(tensor.type()) && brackets == "{}"
+                  ? absl::StrCat("(", NumberText(ToDouble(number), part), ", ",
+                                 NumberText(ToComplex(number).imag(), part), ")")
+                  : NumberText(number, tensor.type());
       return;
     }
     text += brackets[0];
     for (int64_t i = 0; i < tensor.dims()[dim]; ++i) {
       if (i > 0) text += ", ";
-      if (next >= most) {
+      if (next >= max_elements) {
         text += "...";
         break;
       }

@@ -45,6 +45,9 @@ class Tensor {
     return {std::move(shape), Buffer(buffer_, element(first))};
   }
 
+  // A complex tensor's memory as real numbers, with a last dimension of 2. Any other as it is.
+  Tensor Parts() const;
+
   // Converts by `StoreNumber`'s rules: a value that does not fit is an error.
   absl::StatusOr<Tensor> ConvertChecked(DType to) const;
 
@@ -58,8 +61,9 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
-// Nested lists, "{{1, 2}, {3, 4}}", that end in "..." after `most` elements.
+// Nested lists, "{{1, 2}, {3, 4}}", that end in "..." after `max_elements` elements. In braces
+// they are HLO's, where a complex number is a pair.
 std::string NestedText(const Tensor& tensor, absl::string_view brackets,
-                       int64_t most = std::numeric_limits<int64_t>::max());
+                       int64_t max_elements = std::numeric_limits<int64_t>::max());
 
 }  // namespace tpusim

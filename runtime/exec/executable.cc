@@ -9,6 +9,7 @@ absl::StatusOr<Executable> Executable::Compile(const Module& module, int64_t rep
   Executable executable;
   executable.context_ = {replicas, options};
   ASSIGN_OR_RETURN(Module inlined, RunPasses(Stage::kInline, module, executable.context_));
+  executable.takes_rng_key_ = inlined.entry->Contains(Opcode::kRng);
   ASSIGN_OR_RETURN(executable.module_,
                    RunPasses(Stage::kExpand, std::move(inlined), executable.context_));
   return executable;

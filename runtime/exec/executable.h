@@ -22,7 +22,11 @@ class Executable {
 
   const Computation& entry() const { return *module_.entry; }
 
+  // Whether `entry` has one more parameter than the module had, for the stateful `rng`.
+  bool takes_rng_key() const { return takes_rng_key_; }
+
  private:
+  bool takes_rng_key_ = false;
   Module module_;
   PassContext context_;
   std::map<std::vector<bool>, std::shared_ptr<const Plan>> plans_;

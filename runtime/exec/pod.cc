@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "ops/base/limit.h"
 #include "ops/base/text.h"
+#include "ops/cpu/kernel/subnormals.h"
 #include "runtime/exec/core.h"
 #include "runtime/exec/peers.h"
 #include "runtime/exec/thread_pool.h"
@@ -203,8 +204,15 @@ Pod::~Pod() = default;
 Worker& Pod::worker() { return state_->threads.worker(); }
 
 absl::StatusOr<std::vector<PerReplica>> Pod::Run(Executable& executable,
-                                                 absl::Span<const Argument> arguments) {
+                                                 absl::Span<const Argument> given, int64_t step) {
   const PodOptions& options = state_->options;
+  std::vector<Argument> with_key;
+  if (executable.takes_rng_key()) {
+    with_key.assign(given.begin(), given.end());
+    with_key.push_back(
+        {true, [step](int64_t, Worker&) { return Tensor::Scalar(DType::kU64, step); }});
+  }
+  const absl::Span<const Argument> arguments = with_key.empty() ? given : with_key;
   REQUIRE(arguments.size() == executable.entry().parameters.size(), "the program takes ",
           Plural(std::ssize(executable.entry().parameters), "argument"), ", not ",
           arguments.size());
@@ -217,6 +225,7 @@ absl::StatusOr<std::vector<PerReplica>> Pod::Run(Executable& executable,
   RETURN_IF_ERROR(CheckMemory(plan->memory, peers.end_core() - peers.first_core(),
                               state_->threads.size(), options.max_memory));
 
+  const SubnormalsScope as_on_a_tpu(Subnormals::kFlushed);
   PodContext pod{*plan, options, arguments, plan->shared_frame};
   for (const Collective& collective : plan->collectives) pod.rendezvous.emplace_back(collective);
   for (bool shared : plan->shared_results)

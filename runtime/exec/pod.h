@@ -47,9 +47,10 @@ class Pod {
 
   // Runs one step and gives each result at its real shape. A deadlock is kAborted, a cancelled run
   // is kCancelled, a limit is kResourceExhausted, and anything else that the user can mend is
-  // kInvalidArgument.
+  // kInvalidArgument. What `rng` draws depends on `step`.
   absl::StatusOr<std::vector<PerReplica>> Run(Executable& executable,
-                                              absl::Span<const Argument> arguments);
+                                              absl::Span<const Argument> arguments,
+                                              int64_t step = 0);
 
   // For the host's own work between steps.
   Worker& worker();

@@ -13,6 +13,8 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 
+#include "ops/cpu/kernel/subnormals.h"
+
 namespace tpusim {
 namespace {
 
@@ -64,6 +66,7 @@ class ThreadPool::State {
   struct Job {
     Worker::Task task;
     int64_t count;
+    Subnormals subnormals = ThreadSubnormals();  // Helpers compute as the caller does.
     uint64_t serial = 0;
     std::atomic<int64_t> next = 0;
     std::atomic<int> helpers = 0;
@@ -99,6 +102,7 @@ class ThreadPool::State {
   }
 
   void Work(Job& job, int64_t first, Worker& worker) {
+    const SubnormalsScope scope(job.subnormals);
     try {
       for (int64_t i = first; i < job.count; i = job.next++) job.task(i, worker);
     } catch (...) {

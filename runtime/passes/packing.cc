@@ -48,8 +48,8 @@ class Packer {
     if (columns.empty()) return false;
     const int64_t length = rhs.dims[columns.back()];
     const bool fills_panels = 3 * RoundUp(length, GemmPanelWidth(rhs.type)) <= 4 * length;
-    return !dot.attrs().use_onednn && rhs.is_static() && fills_panels && rhs.rank() < kMaxRank &&
-           dot.shape().rank() < kMaxRank && rhs.bytes() <= budget_ &&
+    return rhs.type == dot.shape().type && rhs.is_static() && fills_panels &&
+           rhs.rank() < kMaxRank && dot.shape().rank() < kMaxRank && rhs.bytes() <= budget_ &&
            Product(Pick(dot.operand_shape(0).dims, LhsFreeDims(dot))) <= kMaxRows;
   }
 

@@ -23,8 +23,17 @@ Pass ExpandBatchNorm;
 // ragged-dot and ragged-all-to-all, whose sizes are data, in ops of fixed sizes.
 Pass ExpandRaggedOps;
 
-// Cholesky and triangular-solve work in f32 or f64.
-Pass WidenLinearAlgebra;
+// Gives `rng` its state as a value. The program gets a last parameter, a u64 key.
+Pass ExpandStatefulRng;
+
+// Computes on the real and imaginary parts of complex numbers, as two arrays.
+Pass SplitComplexNumbers;
+
+// Windows and scans that add or multiply narrow floats do so in f32, and so does triangular-solve.
+Pass WidenNarrowFloats;
+
+// Writes a product at `high` precision as the three that a TPU makes in bf16.
+Pass SplitHighPrecision;
 
 // Drops dead code and repeats, collapses views, and brings reductions into the forms that loops
 // run. The passes after it keep the program simplified.

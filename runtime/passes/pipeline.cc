@@ -20,7 +20,10 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {Stage::kInline, "expand-batch-norm", ExpandBatchNorm},
 
     {Stage::kExpand, "expand-ragged-ops", ExpandRaggedOps},
-    {Stage::kExpand, "widen-linear-algebra", WidenLinearAlgebra},
+    {Stage::kExpand, "expand-stateful-rng", ExpandStatefulRng},
+    {Stage::kExpand, "split-complex-numbers", SplitComplexNumbers},
+    {Stage::kExpand, "widen-narrow-floats", WidenNarrowFloats},
+    {Stage::kExpand, "split-high-precision", SplitHighPrecision},
     {Stage::kExpand, "simplify", Simplify},
     {Stage::kExpand, "expand-products", ExpandProducts},
     {Stage::kExpand, "expand-long-scans", ExpandLongScans},

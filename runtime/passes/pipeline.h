@@ -12,9 +12,9 @@ struct CompileOptions {
   // more.
   bool round_products = true;
 
-  // Matrix products go to oneDNN, in bf16 if they are rounded, even where the processor has no bf16
-  // instructions.
-  bool prefer_onednn = false;
+  // Products get their operands in bf16 where those fit, even if the processor has no bf16
+  // instructions. This lets any machine test that path.
+  bool keep_bf16_operands = false;
 
   // Sees the module after each pass.
   std::function<void(absl::string_view pass, const Module& module)> observe;

@@ -9,6 +9,49 @@
 namespace tpusim {
 namespace {
 
+// A TPU multiplies by a single row or column on its vector unit, in f32. Bounds count here, and not
+// real sizes, since the choice is its compiler's.
+bool UsesMatrixUnit(const Instruction& op) {
+  if (op.opcode != Opcode::kDot) return true;
+  const Dims& lhs = op.operand_shape(0).dims;
+  return Product(Pick(lhs, LhsFreeDims(op))) != 1 &&
+         Product(Pick(op.operand_shape(1).dims, RhsFreeDims(op))) != 1 &&
+         Product(Pick(lhs, op.attrs().lhs_contracting)) != 1;
+}
+
+// Below a transpose, which a dot reads through for free.
+Value RoundToBFloat16(Value x, Builder& b) {
+  if (x->opcode == Opcode::kTranspose)
+    return b.Transpose(RoundToBFloat16(x->operands[0], b), x->attrs().dimensions);
+  return b.Op(Opcode::kReducePrecision, {x}, {.exponent_bits = 8, .mantissa_bits = 7});
+}
+
+// With x = x1 + x2 + ..., each part in bf16, a b is taken as a1 b1 + a1 b2 + a2 b1. So 257 x 257 is
+// 256 x 256 + 256 + 256, which is one short. A product at the default precision takes the first
+// part.
+std::optional<Values> InThreePasses(const Instruction& op, Builder& b) {
+  if (op.attrs().precision != Precision::kHigh || !UsesMatrixUnit(op) ||
+      LaneType(op.shape().type) != DType::kF32)
+    return std::nullopt;
+  Attributes attrs = op.attrs();
+  attrs.precision = Precision::kDefault;
+  attrs.algorithm.clear();
+  const auto pass = [&](const Values& operands) {
+    return b.Op(op.opcode, operands, attrs, {op.shape().WithType(DType::kF32)});
+  };
+  Value total = pass(op.operands);
+  for (int side = 0; side < 2; ++side) {
+    Values operands = op.operands;
+    const Value x = operands[side];
+    if (x.type() != DType::kF32) continue;
+    operands[side] = b.Op(Opcode::kSubtract, {x, RoundToBFloat16(x, b)});
+    // An infinity has no second part, and the first pass has dealt with it.
+    const Value more = pass(operands);
+    total = b.Select(b.Op(Opcode::kIsFinite, {more}), b.Op(Opcode::kAdd, {total, more}), total);
+  }
+  return Values{b.Convert(total, op.shape().type)};
+}
+
 class ProductExpander {
  public:
   explicit ProductExpander(const CompileOptions& options) : options_(options) {}
@@ -37,25 +80,23 @@ class ProductExpander {
 
   Value ExpandProduct(const Instruction& op, Values operands) {
     constexpr double kMinLibraryFlops = 1 << 20;
-    Attributes attrs = op.attrs();
     const DType lane = LaneType(op.shape().type);
     const auto is_rounded = [&](Value x) {
       return x.type() == DType::kF32 && options_.round_products &&
-             attrs.precision == Precision::kDefault;
+             op.attrs().precision == Precision::kDefault && UsesMatrixUnit(op);
     };
     const auto fits_bf16 = [&](Value x) { return x.type() == DType::kBF16 || is_rounded(x); };
     const std::optional<int> vector = op.opcode == Opcode::kDot ? VectorOperand(op) : std::nullopt;
     const bool in_bf16 =
         lane == DType::kF32 && !vector && std::ranges::all_of(operands, fits_bf16) &&
-        (options_.prefer_onednn || (Flops(op) >= kMinLibraryFlops && onednn::HasBFloat16()));
-    attrs.use_onednn = in_bf16 || (options_.prefer_onednn && lane == DType::kF32);
+        (options_.keep_bf16_operands || (Flops(op) >= kMinLibraryFlops && onednn::HasBFloat16()));
     for (Value& x : operands) {
-      if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x);
+      if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x, b_);
       x = b_.Convert(x, in_bf16 ? DType::kBF16 : lane);
     }
-    const Value product =
-        vector ? MultiplyAndSum(op, operands, *vector)
-               : b_.Op(op.opcode, operands, std::move(attrs), {op.shape().WithType(lane)});
+    const Value product = vector
+                              ? MultiplyAndSum(op, operands, *vector)
+                              : b_.Op(op.opcode, operands, op.attrs(), {op.shape().WithType(lane)});
     return b_.Convert(product, op.shape().type);
   }
 
@@ -74,13 +115,6 @@ class ProductExpander {
       operands[side] = b_.Op(Opcode::kSlice, {operands[side]}, {.slice = std::move(slice)});
     }
     return b_.Copy(dot, operands)[0];
-  }
-
-  // Below a transpose, which a dot reads through for free.
-  Value RoundToBFloat16(Value x) {
-    if (x->opcode == Opcode::kTranspose)
-      return b_.Transpose(RoundToBFloat16(x->operands[0]), x->attrs().dimensions);
-    return b_.Op(Opcode::kReducePrecision, {x}, {.exponent_bits = 8, .mantissa_bits = 7});
   }
 
   // The operand of a dot, if any, that has nothing but batch and contracted dimensions.
@@ -118,6 +152,11 @@ class ProductExpander {
 };
 
 }  // namespace
+
+absl::Status SplitHighPrecision(Module& module, const PassContext& context) {
+  if (!context.options.round_products) return absl::OkStatus();
+  return RewriteEach(module, {Opcode::kDot, Opcode::kConvolution}, Simplifying::kNo, InThreePasses);
+}
 
 absl::Status ExpandProducts(Module& module, const PassContext& context) {
   if (!module.entry->Contains(Opcode::kDot) && !module.entry->Contains(Opcode::kConvolution))

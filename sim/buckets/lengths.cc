@@ -22,7 +22,7 @@ absl::StatusOr<Lengths> NpyLengths(const Bytes& file) {
           "expected a vector of lengths, not ", tensor.shape().ToString());
   Lengths lengths;
   for (int64_t i = 0; i < tensor.elements(); ++i) {
-    const double length = ToDouble(tensor.at(i));
+    const double length = IsComplex(tensor.type()) ? NAN : ToDouble(tensor.at(i));
     REQUIRE(length >= 0 && length == std::floor(length), "element ", i, ": ",
             NumberText(tensor.at(i), tensor.type()), " is not a length");
     lengths.values.push_back(ToInt(tensor.at(i)));

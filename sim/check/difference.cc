@@ -8,10 +8,16 @@ namespace {
 // 0 where the change is within the tolerance.
 template <class T>
 double Change(T before, T after, Tolerance tolerance) {
-  const double a = Real(before);
-  const double b = Real(after);
-  if constexpr (std::is_integral_v<T>) {
+  const auto a = Widen(before);
+  const auto b = Widen(after);
+  if constexpr (ComplexElement<T>) {
+    // A small part carries the rounding of the large one.
+    if (IsFiniteNumber(a)) tolerance.atol += tolerance.rtol * std::abs(a);
+    return std::max(Change(a.real(), b.real(), tolerance), Change(a.imag(), b.imag(), tolerance));
+  } else if constexpr (std::is_integral_v<T>) {
     return before == after ? 0 : std::max(std::abs(a - b), 1.0);
+  } else if constexpr (NarrowInt<T>) {
+    return std::abs(a - b);
   } else {
     if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
     if (!std::isfinite(a - b)) return HUGE_VAL;
@@ -52,12 +58,12 @@ std::optional<Difference> FindNonFinite(const PerReplica& value, const PerReplic
   std::optional<Difference> first;
   for (int64_t replica = 0; replica < replicas && !first; ++replica) {
     const Tensor& tensor = value.on(replica);
-    if (!IsFloat(tensor.type())) break;
+    if (!IsInexact(tensor.type())) break;
     VisitType(tensor.type(), [&]<class T>(T) {
       for (int64_t i = 0, count = tensor.elements(); i < count && !first; ++i) {
-        const double number = Real(tensor.data<T>()[i]);
-        if (!std::isfinite(number) && !IsIgnored(ignored, replica, i)) {
-          first = {.replica = replica, .element = i, .size = number};
+        const std::complex<double> number = Widen(tensor.data<T>()[i]);
+        if (!IsFiniteNumber(number) && !IsIgnored(ignored, replica, i)) {
+          first = {.replica = replica, .element = i, .size = number.real() + number.imag()};
         }
       }
     });

@@ -6,12 +6,6 @@
 
 namespace tpusim {
 
-// An element of any type.
-template <class T>
-double Real(T value) {
-  return static_cast<double>(static_cast<std::conditional_t<NarrowFloat<T>, float, T>>(value));
-}
-
 struct Tolerance {
   double rtol = 1e-5;
   double atol = 1e-6;

@@ -27,16 +27,23 @@ constexpr std::array kFloatDraws = {FloatDraw{-1, 3, 0.5}, FloatDraw{2, 3, 1},
 Number FiniteValue(DType type, double low, double high, const FloatDraw& draw,
                    std::mt19937_64& random) {
   const auto uniform = [&] { return static_cast<double>(random() >> 11) * 0x1p-53; };
+  if (IsComplex(type)) {
+    const auto part = [&] {
+      return ToDouble(FiniteValue(PartType(type), low, high, draw, random));
+    };
+    return std::complex<double>{part(), part()};
+  }
   if (!IsFloat(type)) return std::min(high, low + std::floor(uniform() * (high - low + 1)));
-  const double most = type == DType::kF16 ? 6e4 : type == DType::kF64 ? 1e300 : 1e38;
   const double size = std::max(-low, high) *
                       std::pow(10, std::lerp(draw.least_exponent, draw.most_exponent, uniform()));
-  return std::min(size, most) * (uniform() < draw.positive_share ? 1 : -1);
+  return std::clamp(uniform() < draw.positive_share ? size : -size, InfoOf(type).min,
+                    InfoOf(type).max);
 }
 
 Number ExtremeValue(DType type, bool first_kind, std::mt19937_64& random) {
   constexpr double kFarOut = 1e9;
-  if (IsFloat(type)) return first_kind ? std::nan("") : random() % 2 == 0 ? HUGE_VAL : -HUGE_VAL;
+  if (first_kind && InfoOf(type).has_nan) return std::nan("");
+  if (IsInexact(type)) return random() % 2 == 0 ? Highest(type) : Lowest(type);
   return first_kind || !IsSigned(type) ? std::min(ToDouble(Highest(type)), kFarOut)
                                        : std::max(ToDouble(Lowest(type)), -kFarOut);
 }
@@ -91,14 +98,16 @@ Poisoner::Range Poisoner::RealRange(int64_t input, Worker& worker) const {
     VisitType(data.type(), [&]<class T>(T) {
       const T* elements = data.data<T>();
       for (int64_t i = 0, count = data.elements(); i < count; ++i) {
-        const double value = Real(elements[i]);
-        if (skipped[i] || !std::isfinite(value)) continue;
-        range = {std::min(range.low, value), std::max(range.high, value)};
+        const std::complex<double> value = Widen(elements[i]);
+        if (skipped[i] || !IsFiniteNumber(value)) continue;
+        const double other = ComplexElement<T> ? value.imag() : value.real();
+        range = {std::min({range.low, value.real(), other}),
+                 std::max({range.high, value.real(), other})};
       }
     });
   }
   // Doubles hold integers exactly up to here.
-  if (!IsFloat(spec_.padded[input].type))
+  if (!IsInexact(spec_.padded[input].type))
     range = {std::max(range.low, -0x1p53), std::min(range.high, 0x1p53)};
   return range.low < range.high ? range
                                 : Range{std::min(range.low, 0.0), std::max(range.high, 1.0)};

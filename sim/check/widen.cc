@@ -5,7 +5,9 @@
 namespace tpusim {
 namespace {
 
-DType Wide(DType type) { return IsFloat(type) ? DType::kF64 : type; }
+DType Wide(DType type) {
+  return IsComplex(type) ? DType::kC128 : IsFloat(type) ? DType::kF64 : type;
+}
 
 absl::StatusOr<ComputationPtr> Widen(const Computation& computation, bool is_entry);
 

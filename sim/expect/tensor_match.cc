@@ -4,12 +4,22 @@
 
 #include "ops/base/text.h"
 #include "sim/formats/json_writer.h"
+#include "sim/formats/npy.h"
 
 namespace tpusim {
 namespace {
 
 bool IsClose(Number got, Number want, DType type, Tolerance tolerance) {
-  if (!IsFloat(type)) return NumberText(got) == NumberText(want);
+  if (!IsInexact(type)) return NumberText(got) == NumberText(want);
+  if (IsComplex(type)) {
+    const std::complex<double> a = ToComplex(got);
+    const std::complex<double> b = ToComplex(want);
+    // A small part carries the rounding of the large one.
+    if (IsFiniteNumber(b)) tolerance.atol += std::exchange(tolerance.rtol, 0) * std::abs(b);
+    return IsClose(a.real(), b.real(), PartType(type), tolerance) &&
+           IsClose(a.imag(), b.imag(), PartType(type), tolerance);
+  }
+  if (ToComplex(want).imag() != 0) return false;
   const double a = ToDouble(got);
   const double b = ToDouble(want);
   if (std::isnan(b)) return std::isnan(a);
@@ -50,11 +60,14 @@ absl::StatusOr<ExpectedTensor> ExpectedTensor::Read(const Json& json, JsonPath p
   ExpectedTensor expected;
   expected.path_ = std::move(path);
   if (json.is_object()) expected.spelling_ = json.Find("file") ? Spelling::kFile : Spelling::kFlat;
-  std::optional<DType> read_as = IsFloat(type) ? DType::kF64 : type;
+  std::optional<DType> read_as = IsComplex(type) ? DType::kC128
+                                 : IsFloat(type) ? DType::kF64
+                                                 : type;
   if (TensorReader::StatesItsType(json)) read_as.reset();
   absl::StatusOr<Block> want = tensors.Read(json, read_as);
   // A number that the output's type cannot hold is a wrong value, not bad input.
   if (!want.ok() && read_as) want = tensors.Read(json, DType::kF64);
+  if (!want.ok() && !read_as && IsUntypedInNpy(type)) want = tensors.Read(json, type);
   ASSIGN_OR_RETURN(expected.want_, std::move(want));
   if (json.Find("dtype")) expected.stated_type_ = expected.want_.tensor.type();
   return expected;

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
+#include "ops/tensor/packed_bits.h"
 #include "sim/formats/json.h"
 #include "sim/formats/npy.h"
 
@@ -31,11 +32,11 @@ class Npz final : public Archive {
     return names;
   }
 
-  absl::StatusOr<Tensor> Read(const std::string& key) override {
+  absl::StatusOr<Tensor> Read(const std::string& key, std::optional<DType> expected) override {
     zip_stat_t entry;
     if (zip_stat(zip_.get(), (key + ".npy").c_str(), 0, &entry) != 0) return UnknownKey(key, *this);
     ASSIGN_OR_RETURN(const Bytes bytes, At(Quoted(key), Unpack(entry)));
-    return At(Quoted(key), ParseNpy(bytes));
+    return At(Quoted(key), ParseNpy(bytes, expected));
   }
 
  private:
@@ -76,26 +77,38 @@ class Safetensors final : public Archive {
     return names;
   }
 
-  absl::StatusOr<Tensor> Read(const std::string& key) override {
+  absl::StatusOr<Tensor> Read(const std::string& key, std::optional<DType> /*expected*/) override {
     const std::optional<Json> entry = header_.Find(key);
     if (!entry) return UnknownKey(key, *this);
     ASSIGN_OR_RETURN(const Shape shape, ShapeOf(*entry));
     ASSIGN_OR_RETURN(const Json offsets, entry->Get("data_offsets"));
     ASSIGN_OR_RETURN(const Ints range, offsets.AsInts(0));
-    if (range.size() != 2 || range[1] - range[0] != shape.bytes()) {
-      return offsets.Error(ListText(range), " is not the ", shape.bytes(), " bytes of ",
+    if (range.size() != 2 || range[1] - range[0] != PackedBytes(shape)) {
+      return offsets.Error(ListText(range), " is not the ", PackedBytes(shape), " bytes of ",
                            shape.ToString());
     }
     if (range[1] > file_.size - data_start_) return entry->Error("the file is cut short");
-    return At(Quoted(key), ElementsAt(file_, data_start_ + range[0], shape));
+    const int64_t start = data_start_ + range[0];
+    if (BitWidth(shape.type) >= 8) return At(Quoted(key), ElementsAt(file_, start, shape));
+    Tensor unpacked(shape);
+    UnpackBits(file_.buffer.get() + start, unpacked);
+    return unpacked;
   }
 
  private:
+  // Most names are XLA's, or would be without their underscore.
+  static absl::StatusOr<DType> TypeNamed(std::string name) {
+    if (name == "f4") return DType::kF4E2M1FN;
+    if (name == "f8_e4m3") return DType::kF8E4M3FN;
+    if (name == "f8_e8m0") return DType::kF8E8M0FNU;
+    if (name.starts_with('i')) name[0] = 's';
+    if (name.starts_with("f8_")) name.erase(2, 1);
+    return ParseType(name);
+  }
+
   static absl::StatusOr<Shape> ShapeOf(const Json& entry) {
     ASSIGN_OR_RETURN(const std::string code, entry.GetString("dtype"));
-    std::string name = absl::AsciiStrToLower(code);
-    if (name.starts_with('i')) name[0] = 's';  // Otherwise the names are XLA's.
-    const absl::StatusOr<DType> type = ParseType(name);
+    const absl::StatusOr<DType> type = TypeNamed(absl::AsciiStrToLower(code));
     if (!type.ok()) return entry.Error("the element type ", Quoted(code), " is not supported");
     ASSIGN_OR_RETURN(const Json sizes, entry.Get("shape"));
     ASSIGN_OR_RETURN(const Ints dims, sizes.AsInts(0));

@@ -16,8 +16,8 @@ class Archive {
 
   virtual std::vector<std::string> keys() const = 0;
 
-  // An unknown key is an error that offers the nearest one.
-  virtual absl::StatusOr<Tensor> Read(const std::string& key) = 0;
+  // An unknown key is an error that offers the nearest one. `expected` is as for `ParseNpy`.
+  virtual absl::StatusOr<Tensor> Read(const std::string& key, std::optional<DType> expected) = 0;
 };
 
 // Stored or compressed. An entry that would unpack to more than `max_bytes` is refused.

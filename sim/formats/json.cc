@@ -149,7 +149,8 @@ std::optional<Number> NumberIn(const Node& node) {
   if (node.is_boolean()) return int64_t{node.get<bool>()};
   if (!node.is_string()) return std::nullopt;
   const auto& word = node.get_ref<const std::string&>();
-  if (word == "nan" || word == "inf" || word == "-inf") return ParseNumber(word);
+  if (word == "nan" || word == "inf" || word == "-inf" || word.find('j') != word.npos)
+    return ParseNumber(word);
   return std::nullopt;
 }
 

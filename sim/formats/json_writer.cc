@@ -52,7 +52,8 @@ JsonWriter& JsonWriter::List(IntSpan values) {
 
 JsonWriter& JsonWriter::Element(Number value, DType type) {
   const std::string text = NumberText(value, type);
-  if (!std::isfinite(ToDouble(value))) return Raw(absl::StrCat("\"", text, "\""));
+  if (IsComplex(type) || !std::isfinite(ToDouble(value)))
+    return Raw(absl::StrCat("\"", text, "\""));
   return Raw(text == "-0" ? "-0.0" : text);  // As an integer, it would lose its sign.
 }
 

@@ -24,7 +24,7 @@ class JsonWriter {
   JsonWriter& Double(double value) { return Element(value, DType::kF64); }
   JsonWriter& List(IntSpan values);
 
-  // Reads back exactly in `type`. What is not finite is "nan", "inf" or "-inf".
+  // Reads back exactly in `type`. What JSON lacks is a string: "nan", "inf", "-inf", "1-2j".
   JsonWriter& Element(Number value, DType type);
 
   // {"dtype", "shape", "data"}. `now_and_then` may take the text, which a large tensor makes long.

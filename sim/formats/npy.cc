@@ -19,16 +19,23 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr absl::string_view kMagic = "\x93NUMPY";
 
-// "f4".
+// "f4". NumPy knows ml_dtypes' types only by their size.
 std::string TypeCode(DType type) {
-  if (type == DType::kPred) return "b1";
-  if (type == DType::kBF16) return "V2";
-  return absl::StrCat(NumpyTypeName(type).substr(0, 1), ByteWidth(type));
+  const bool is_foreign = VisitType(
+      type, []<class T>(T) { return (NarrowFloat<T> || NarrowInt<T>)&&!std::is_same_v<T, Half>; });
+  return absl::StrCat(is_foreign ? "V" : NumpyTypeName(type).substr(0, 1), ByteWidth(type));
 }
 
-absl::StatusOr<DType> TypeWithCode(absl::string_view code) {
-  for (int i = 0; i <= static_cast<int>(DType::kF64); ++i) {
-    if (TypeCode(static_cast<DType>(i)) == code) return static_cast<DType>(i);
+absl::StatusOr<DType> TypeWithCode(absl::string_view code, std::optional<DType> expected) {
+  if (code == "f1") return DType::kF8E5M2;  // As ml_dtypes writes it.
+  if (code == "V1") {
+    REQUIRE(expected && IsUntypedInNpy(*expected),
+            "the file holds 8-bit or 4-bit elements, and does not say of which type; state it as "
+            "'dtype', such as \"f8e4m3fn\" or \"s4\"");
+    return *expected;
+  }
+  for (DType type : kAllTypes) {
+    if (TypeCode(type) == code) return type;
   }
   return Invalid("NumPy's type code ", Quoted(code), " is not supported",
                  code == "O" ? ": it holds pickled Python objects, such as rows of different "
@@ -84,15 +91,18 @@ absl::StatusOr<Tensor> ElementsAt(const Bytes& file, int64_t offset, const Shape
   if (!big_endian && reinterpret_cast<uintptr_t>(stored.data()) % width == 0) return stored;
   Tensor copy(shape);
   file.CopyOut(offset, shape.bytes(), copy.data());
-  for (int64_t at = 0, end = big_endian ? shape.bytes() : 0; at < end; at += width) {
-    std::reverse(copy.data() + at, copy.data() + at + width);
+  const int word = ByteWidth(PartType(shape.type));
+  for (int64_t at = 0, end = big_endian ? shape.bytes() : 0; at < end; at += word) {
+    std::reverse(copy.data() + at, copy.data() + at + word);
   }
   return copy;
 }
 
 bool IsNpy(const Bytes& file) { return absl::StartsWith(file.view(), kMagic); }
 
-absl::StatusOr<Tensor> ParseNpy(const Bytes& file) {
+bool IsUntypedInNpy(DType type) { return TypeCode(type) == "V1"; }
+
+absl::StatusOr<Tensor> ParseNpy(const Bytes& file, std::optional<DType> expected) {
   ASSIGN_OR_RETURN(const absl::string_view header, HeaderOf(file.view()));
   ASSIGN_OR_RETURN(absl::string_view code, Field(header, "descr"));
   REQUIRE(absl::ConsumePrefix(&code, "'") || absl::ConsumePrefix(&code, "\""),
@@ -100,7 +110,7 @@ absl::StatusOr<Tensor> ParseNpy(const Bytes& file) {
   code = code.substr(0, code.find_first_of("'\""));
   const bool big_endian = absl::StartsWith(code, ">");
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  ASSIGN_OR_RETURN(const DType type, TypeWithCode(code));
+  ASSIGN_OR_RETURN(const DType type, TypeWithCode(code, expected));
   ASSIGN_OR_RETURN(const absl::string_view order, Field(header, "fortran_order"));
   const bool fortran = absl::StartsWith(order, "True");
   REQUIRE(fortran || absl::StartsWith(order, "False"), "the header's fortran_order is damaged");

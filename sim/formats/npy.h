@@ -11,7 +11,10 @@ namespace tpusim {
 bool IsNpy(const Bytes& file);
 
 // Takes every version, either byte order and Fortran order. `|V2` is bf16.
-absl::StatusOr<Tensor> ParseNpy(const Bytes& file);
+absl::StatusOr<Tensor> ParseNpy(const Bytes& file, std::optional<DType> expected = std::nullopt);
+
+// NumPy writes all of ml_dtypes' one-byte types as `|V1`. Such a file has the `expected` type.
+bool IsUntypedInNpy(DType type);
 
 // What comes before the elements.
 std::string NpyHeader(const Shape& shape);

@@ -14,12 +14,15 @@ namespace {
 constexpr double kCopiesOfRows = 3;
 
 long double Widened(Number number) {
-  return std::visit([](auto value) { return static_cast<long double>(value); }, number);
+  if (const auto* whole = std::get_if<int64_t>(&number)) return static_cast<long double>(*whole);
+  if (const auto* whole = std::get_if<uint64_t>(&number)) return static_cast<long double>(*whole);
+  return ToDouble(number);
 }
 
 // Unlike their bits, 0 and -0 are the same value, and so are all NaNs.
 bool SameValues(const Tensor& a, const Tensor& b) {
   if (a.shape() != b.shape()) return false;
+  if (IsComplex(a.type())) return SameValues(a.Parts(), b.Parts());
   for (int64_t i = 0; i < a.elements(); ++i) {
     const long double x = Widened(a.at(i));
     const long double y = Widened(b.at(i));
@@ -31,13 +34,14 @@ bool SameValues(const Tensor& a, const Tensor& b) {
 absl::StatusOr<Tensor> Narrowed(Shape shape, const std::vector<long double>& sums) {
   if (shape.type == DType::kPred) shape.type = DType::kS32;
   Tensor tensor(shape);
+  const Tensor parts = tensor.Parts();
   for (int64_t i = 0; i < std::ssize(sums); ++i) {
     const long double sum = sums[i];
     Number number = static_cast<double>(sum);
-    if (!IsFloat(shape.type) && sum >= -0x1p63L && sum < 0x1p64L) {
+    if (!IsFloat(parts.type()) && sum >= -0x1p63L && sum < 0x1p64L) {
       number = sum < 0 ? Number(static_cast<int64_t>(sum)) : static_cast<uint64_t>(sum);
     }
-    RETURN_IF_ERROR(StoreNumber(number, shape.type, tensor.element(i)));
+    RETURN_IF_ERROR(StoreNumber(number, parts.type(), parts.element(i)));
   }
   return tensor;
 }
@@ -94,18 +98,19 @@ absl::Status Collector::AddToSum(const PerReplica& value, Pile& pile) {
             NestedText(first, "[]", 4), " and replica ", replica, " has ",
             NestedText(value.tensors[replica], "[]", 4), "; sum it across replicas first");
   }
+  const Tensor terms = first.Parts();
   if (pile.parts.empty()) {
     const auto bytes =
-        static_cast<double>(first.elements() * (sizeof(long double) + first.width()));
+        static_cast<double>(terms.elements() * (sizeof(long double) + terms.width()));
     RETURN_IF_ERROR(CheckRoomFor(bytes));
     held_bytes_ += bytes;
     pile = {.shape = first.shape(),
-            .sums = std::vector<long double>(first.elements()),
+            .sums = std::vector<long double>(terms.elements()),
             .parts = {first.dims()}};
   }
   REQUIRE(first.shape() == pile.shape, "it is ", first.shape().ToString(), " now, and was ",
           pile.shape.ToString());
-  for (int64_t i = 0; i < first.elements(); ++i) pile.sums[i] += Widened(first.at(i));
+  for (int64_t i = 0; i < terms.elements(); ++i) pile.sums[i] += Widened(terms.at(i));
   return absl::OkStatus();
 }
 

@@ -51,19 +51,17 @@ void DrawNormal(const RandomSpec& spec, uint64_t key, int64_t first, int64_t cou
 
 template <class T>
 void DrawUniform(const RandomSpec& spec, uint64_t key, int64_t first, int64_t count, T* out) {
-  using Lane = std::conditional_t<NarrowFloat<T>, float, T>;
   for (int64_t i = 0; i < count; ++i) {
     const double unit =
         static_cast<double>(static_cast<int64_t>(Bits(key, first + i) >> 11)) * 0x1p-53;
     double value = spec.low * (1 - unit) + spec.high * unit;
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<ArithmeticType<T>>) {
       value = std::floor(value);
-      out[i] = static_cast<T>(value >= spec.low && value < spec.high ? value : spec.low);
+      out[i] = Narrow<T>(value >= spec.low && value < spec.high ? value : spec.low);
     } else {
       // Rounding to T must not reach `high`.
-      const auto rounded = static_cast<T>(static_cast<Lane>(value));
-      const bool inside = static_cast<Lane>(rounded) < spec.high;
-      out[i] = inside ? rounded : static_cast<T>(static_cast<Lane>(spec.low));
+      const auto rounded = static_cast<T>(static_cast<ArithmeticType<T>>(value));
+      out[i] = Widen(rounded) < spec.high ? rounded : Narrow<T>(spec.low);
     }
   }
 }
@@ -72,21 +70,22 @@ void DrawUniform(const RandomSpec& spec, uint64_t key, int64_t first, int64_t co
 
 Tensor RandomTensor(const RandomSpec& spec, uint64_t stream, const Shape& shape, Worker& worker) {
   constexpr int64_t kGrain = 64 * kBlock;
-  Tensor tensor = worker.Allocate(shape);
+  Tensor whole = worker.Allocate(shape);
+  const Tensor tensor = whole.Parts();
   const uint64_t key = Bits(Bits(spec.seed, 0), stream);
-  worker.ParallelRanges(shape.elements(), kGrain, [&](int64_t start, int64_t length, Worker&) {
-    VisitType(shape.type, [&]<class T>(T) {
+  worker.ParallelRanges(tensor.elements(), kGrain, [&](int64_t start, int64_t length, Worker&) {
+    VisitRealType(tensor.type(), [&]<class T>(T) {
       for (int64_t first = start; first < start + length; first += kBlock) {
         const int64_t count = std::min(kBlock, start + length - first);
         if (!spec.normal) {
           DrawUniform(spec, key, first, count, tensor.data<T>() + first);
-        } else if constexpr (!std::is_integral_v<T>) {
+        } else if constexpr (!std::is_integral_v<ArithmeticType<T>>) {
           DrawNormal(spec, key, first, count, tensor.data<T>() + first);
         }
       }
     });
   });
-  return tensor;
+  return whole;
 }
 
 }  // namespace tpusim

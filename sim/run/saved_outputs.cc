@@ -41,7 +41,8 @@ absl::Status ForEachFile(const std::string& folder, const Scenario& scenario,
 bool WasSavedByTpusim(const std::string& path) {
   if (!IdOfFile(path)) return false;
   const absl::StatusOr<Bytes> file = ReadBytes(path);
-  const absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(*file) : file.status();
+  // All of the one-byte types that NumPy lacks have the same header.
+  const absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(*file, DType::kS4) : file.status();
   return tensor.ok() && absl::StartsWith(file->view(), NpyHeader(tensor->shape()));
 }
 

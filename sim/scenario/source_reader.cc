@@ -85,7 +85,7 @@ absl::Status ReadBound(const Json& json, absl::string_view key, DType type, doub
   ASSIGN_OR_RETURN(bound, member->AsDouble());
   if (!std::isfinite(bound)) return member->Expected("a finite number");
   // No integer is drawn at `high`, so it may lie just past the type's range.
-  if (key == "high" && !IsFloat(type) && bound == ToDouble(Highest(type)) + 1) {
+  if (key == "high" && !IsInexact(type) && bound == ToDouble(Highest(type)) + 1) {
     return absl::OkStatus();
   }
   return ReadScalar(*member, type).status();
@@ -148,16 +148,16 @@ absl::StatusOr<RandomSpec> ReadRandom(const Json& json, DType type, absl::string
   RETURN_IF_ERROR(json.CheckKeys({"distribution", "low", "high", "stddev", "seed"}));
   RandomSpec spec;
   const bool has_range = json.Find("low") || json.Find("high");
-  spec.normal = IsFloat(type) && !has_range;
+  spec.normal = IsInexact(type) && !has_range;
   if (const std::optional<Json> distribution = json.Find("distribution")) {
     ASSIGN_OR_RETURN(const int choice, distribution->AsChoice({"normal", "uniform"}));
     spec.normal = choice == 0;
   }
-  if (spec.normal && !IsFloat(type)) return json.Error(TypeName(type), " can only be 'uniform'");
+  if (spec.normal && !IsInexact(type)) return json.Error(TypeName(type), " can only be 'uniform'");
   if (spec.normal ? has_range : json.Find("stddev").has_value()) {
     return json.Error("'low' and 'high' go with 'uniform', and 'stddev' goes with 'normal'");
   }
-  if (!IsFloat(type)) spec.high = 2;
+  if (!IsInexact(type)) spec.high = 2;
   RETURN_IF_ERROR(ReadBound(json, "low", type, spec.low));
   RETURN_IF_ERROR(ReadBound(json, "high", type, spec.high));
   RETURN_IF_ERROR(ReadBound(json, "stddev", type, spec.stddev));

@@ -105,10 +105,9 @@ class Lists {
 // These two return whether every value came through, rounded at most.
 template <class T>
 bool LoadDoubles(const T* from, absl::Span<double> to) {
-  using Lane = std::conditional_t<NarrowFloat<T>, float, T>;
   bool exact = true;
   for (size_t i = 0; i < to.size(); ++i) {
-    to[i] = static_cast<double>(static_cast<Lane>(from[i]));
+    to[i] = Widen(from[i]);
     if constexpr (std::is_integral_v<T>) exact &= std::abs(to[i]) < 0x1p53;
   }
   return exact;
@@ -116,16 +115,15 @@ bool LoadDoubles(const T* from, absl::Span<double> to) {
 
 template <class T>
 bool StoreDoubles(absl::Span<const double> from, T* to) {
+  constexpr TypeInfo kInfo = TypeInfo::Of<T>();
+  constexpr bool kRounds = kInfo.kind == TypeKind::kFloat;
+  constexpr double kMax = kRounds ? kInfo.max : std::min(kInfo.max, 0x1p53);
   bool held = true;
   for (size_t i = 0; i < from.size(); ++i) {
-    if constexpr (std::is_integral_v<T>) {
-      to[i] = static_cast<T>(std::abs(from[i]) < 0x1p53 ? static_cast<int64_t>(from[i]) : 0);
-      held &= static_cast<double>(to[i]) == from[i];
-    } else {
-      using Lane = std::conditional_t<NarrowFloat<T>, float, T>;
-      to[i] = static_cast<T>(static_cast<Lane>(from[i]));
-      held &= std::isinf(static_cast<Lane>(to[i])) == std::isinf(from[i]);
-    }
+    const bool inside = from[i] >= kInfo.min && from[i] <= kMax;
+    to[i] = Narrow<T>(inside || kRounds ? from[i] : 0);
+    const double back = Widen(to[i]);
+    held &= back == from[i] || (kRounds && inside && back == back);
   }
   return held;
 }
@@ -133,13 +131,14 @@ bool StoreDoubles(absl::Span<const double> from, T* to) {
 // Plain loops, a block at a time. What they cannot vouch for is left to the checked conversion.
 std::optional<Tensor> ConvertInBlocks(const Tensor& from, DType type) {
   constexpr int64_t kBlock = 1024;
+  if (IsComplex(from.type()) || IsComplex(type)) return std::nullopt;
   std::array<double, kBlock> doubles{};
   Tensor to(from.shape().WithType(type));
   for (int64_t first = 0, count = from.elements(); first < count; first += kBlock) {
     const absl::Span<double> block(doubles.data(), std::min(kBlock, count - first));
     const auto load = [&]<class T>(T) { return LoadDoubles(from.data<T>() + first, block); };
     const auto store = [&]<class T>(T) { return StoreDoubles(block, to.data<T>() + first); };
-    if (!VisitType(from.type(), load) || !VisitType(type, store)) return std::nullopt;
+    if (!VisitRealType(from.type(), load) || !VisitRealType(type, store)) return std::nullopt;
   }
   return to;
 }
@@ -180,7 +179,7 @@ absl::StatusOr<std::string> TensorReader::Locate(const std::string& name) {
 absl::StatusOr<Block> TensorReader::Read(const Json& json, std::optional<DType> type,
                                          uint32_t jagged) {
   if (!json.is_object()) return ReadLists(json, type.value_or(DType::kF32), jagged);
-  ASSIGN_OR_RETURN(Tensor tensor, json.Find("file") ? ReadFile(json) : ReadFlat(json, type));
+  ASSIGN_OR_RETURN(Tensor tensor, json.Find("file") ? ReadFile(json, type) : ReadFlat(json, type));
   ASSIGN_OR_RETURN(tensor, At(json.path(), Convert(tensor, type.value_or(tensor.type()))));
   return Block{std::move(tensor)};
 }
@@ -212,15 +211,16 @@ absl::StatusOr<Tensor> TensorReader::ReadFlat(const Json& json, std::optional<DT
   return flat.tensor.Alias(shape);
 }
 
-absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json) {
+absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json, std::optional<DType> expected) {
   ASSIGN_OR_RETURN(const std::string name, json.GetString("file"));
   ASSIGN_OR_RETURN(const std::string path, At(json.path(), Locate(name)));
   const std::string extension = ExtensionOf(name);
   if (extension == ".npz" || extension == ".safetensors") {
     RETURN_IF_ERROR(json.CheckKeys({"file", "key"}));
-    ASSIGN_OR_RETURN(Tensor tensor, ReadFromArchive(path, json));
-    // Entries of a .npz are unpacked, and not mapped.
-    if (extension == ".npz") RETURN_IF_ERROR(At(json.path(), Reserve(tensor.shape())));
+    ASSIGN_OR_RETURN(Tensor tensor, ReadFromArchive(path, json, expected));
+    // These are unpacked, and not mapped.
+    if (extension == ".npz" || BitWidth(tensor.type()) < 8)
+      RETURN_IF_ERROR(At(json.path(), Reserve(tensor.shape())));
     return tensor;
   }
   if (json.Find("column") || extension == ".csv" || extension == ".tsv" || extension == ".txt") {
@@ -235,10 +235,11 @@ absl::StatusOr<Tensor> TensorReader::ReadFile(const Json& json) {
   ASSIGN_OR_RETURN(const Bytes bytes, At(json.path(), Open(path)));
   REQUIRE(extension == ".npy" || IsNpy(bytes), json.path(), ": ", path,
           ": a tensor's file is .npy, .npz or .safetensors, or lengths in .csv, .tsv or .txt");
-  return At(json.path(), At(path, ParseNpy(bytes)));
+  return At(json.path(), At(path, ParseNpy(bytes, expected)));
 }
 
-absl::StatusOr<Tensor> TensorReader::ReadFromArchive(const std::string& path, const Json& json) {
+absl::StatusOr<Tensor> TensorReader::ReadFromArchive(const std::string& path, const Json& json,
+                                                     std::optional<DType> expected) {
   const std::string place = absl::StrCat(json.path(), ": ", path);
   std::unique_ptr<Archive>& archive = archives_[path];
   if (!archive) {
@@ -249,12 +250,12 @@ absl::StatusOr<Tensor> TensorReader::ReadFromArchive(const std::string& path, co
   }
   if (json.Find("key")) {
     ASSIGN_OR_RETURN(const std::string key, json.GetString("key"));
-    return At(place, archive->Read(key));
+    return At(place, archive->Read(key, expected));
   }
   const std::vector<std::string> keys = archive->keys();
   REQUIRE(keys.size() == 1, place, ": it holds ", keys.size(), " tensors, so 'key' must name one",
           keys.empty() ? "" : ", such as " + Quoted(keys[0]));
-  return At(place, archive->Read(keys[0]));
+  return At(place, archive->Read(keys[0], expected));
 }
 
 absl::StatusOr<Tensor> TensorReader::Convert(const Tensor& tensor, DType type) {

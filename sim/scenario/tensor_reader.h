@@ -33,8 +33,9 @@ class TensorReader {
  private:
   absl::StatusOr<Block> ReadLists(const Json& json, DType type, uint32_t jagged);
   absl::StatusOr<Tensor> ReadFlat(const Json& json, std::optional<DType> type);
-  absl::StatusOr<Tensor> ReadFile(const Json& json);
-  absl::StatusOr<Tensor> ReadFromArchive(const std::string& path, const Json& json);
+  absl::StatusOr<Tensor> ReadFile(const Json& json, std::optional<DType> expected);
+  absl::StatusOr<Tensor> ReadFromArchive(const std::string& path, const Json& json,
+                                         std::optional<DType> expected);
   absl::StatusOr<Tensor> Convert(const Tensor& tensor, DType type);
   absl::StatusOr<Bytes> Open(const std::string& path);
 

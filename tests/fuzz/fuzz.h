@@ -47,14 +47,14 @@ inline absl::Status RunIfQuick(const Module& module, int64_t replicas) {
   REQUIRE(IsQuick(*inlined), "too slow");
   ASSIGN_OR_RETURN(Executable executable, Executable::Compile(module, replicas, {}));
   std::vector<Argument> arguments;
-  for (Value parameter : executable.entry().parameters) {
+  for (Value parameter : inlined->parameters) {
     const auto make = [bound = parameter.shape()](int64_t replica, Worker&) {
       Shape shape(bound.type, bound.dims);
       for (int d = 0; d < shape.rank(); ++d)
         shape.dims[d] /= bound.bounded(d) ? replica * 3 + 1 : 1;
       std::vector<Number> numbers(shape.elements());
       for (int64_t i = 0; i < shape.elements(); ++i)
-        numbers[i] = (i + 2 + replica * 2) % (shape.type == DType::kPred ? 2 : 4);
+        numbers[i] = (i + 2 + replica * 2) % (InfoOf(shape.type).max < 3 ? 2 : 4);
       return Tensor::FromNumbers(shape, numbers).value();
     };
     arguments.push_back({parameter.shape().is_static() && arguments.size() % 3 == 2, make});

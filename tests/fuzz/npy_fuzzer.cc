@@ -3,6 +3,10 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tpusim;
-  fuzz::ReadEveryElement(ParseNpy(fuzz::File(data, size)));
+  // A file of one-byte elements can be read as any of the types that NumPy lacks.
+  for (DType expected : kAllTypes) {
+    if (IsUntypedInNpy(expected))
+      fuzz::ReadEveryElement(ParseNpy(fuzz::File(data, size), expected));
+  }
   return 0;
 }

@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "ops/tensor/dtype.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
@@ -16,13 +17,20 @@ namespace {
 
 using Words = std::vector<absl::string_view>;
 
+Words TypeNames() {
+  Words names;
+  for (tpusim::DType type : tpusim::kAllTypes) names.push_back(tpusim::TypeName(type));
+  return names;
+}
+
 // Each word may stand for any other of its list.
 const std::vector<Words>& Alternatives() {
   static const std::vector<Words> lists = {
       absl::StrSplit("0 0 1 1 2 3 4 5 7 8 16 33 100 600 -1 -2 65536 2147483647 4294967296 "
                      "9223372036854775807 -9223372036854775808",
                      ' '),
-      absl::StrSplit("pred s8 s16 s32 s64 u8 u16 u32 u64 f16 bf16 f32 f64", ' '),
+      TypeNames(),
+      absl::StrSplit("FFT IFFT RFFT IRFFT", ' '),
       absl::StrSplit("add subtract multiply divide remainder power maximum minimum and or xor",
                      ' '),
       absl::StrSplit("Sum Mean Max Prod ArgMax Cumsum Softmax Sort Reverse Unpack Squeeze", ' '),

@@ -23,7 +23,7 @@ TEST(OpTable, EveryElementwiseOpRunsOnEachTypeThatItsRuleAccepts) {
     if (ClassOf(opcode) != OpClass::kElementwise || !DefinitionOf(opcode).attributes.empty())
       continue;
     int accepted = 0;
-    for (DType type : {DType::kPred, DType::kS8, DType::kU64, DType::kBF16, DType::kF64}) {
+    for (DType type : kAllTypes) {
       Builder b;
       const Value x = b.Parameter({type, {}});
       const auto entry = b.Finish({b.Op(opcode, Values(Arity(opcode), x), {}, {x.shape()})});

@@ -43,16 +43,22 @@ TEST(Npy, ReadsEveryVersionByteOrderAndOrder) {
   EXPECT_EQ(Shown(ParseNpy(
                 BytesOf(Npy("{'shape': (), 'fortran_order': False, 'descr': '|V2'}", "\xC0\x3F")))),
             "bf16[] 1.5");
+  EXPECT_EQ(Shown(ParseNpy(BytesOf(Npy("{'shape': (), 'fortran_order': False, 'descr': '>c8'}",
+                                       "\x3F\xC0\0\0\xC0\0\0\0"s)))),
+            "c64[] 1.5-2j");
+  EXPECT_EQ(Shown(ParseNpy(
+                BytesOf(Npy("{'shape': (), 'fortran_order': False, 'descr': '<f1'}", "\x3E")))),
+            "f8e5m2[] 1.5");
 }
 
 TEST(Npy, ReadsBackEveryType) {
-  for (int i = 0; i <= static_cast<int>(DType::kF64); ++i) {
+  for (DType type : kAllTypes) {
     for (const Ints& dims : {Ints{2}, Ints{1, 2}}) {
-      ASSERT_OK_AND_ASSIGN(const Tensor tensor,
-                           Tensor::FromNumbers({static_cast<DType>(i), dims}, {1.0, 0.0}));
+      ASSERT_OK_AND_ASSIGN(const Tensor tensor, Tensor::FromNumbers({type, dims}, {1.0, 0.0}));
       const std::string header = NpyHeader(tensor.shape());
       EXPECT_EQ(header.size() % 64, 0);
-      EXPECT_EQ(Shown(ParseNpy(BytesOf(absl::StrCat(header, tensor.bytes())))), Shown(tensor));
+      EXPECT_EQ(Shown(ParseNpy(BytesOf(absl::StrCat(header, tensor.bytes())), type)),
+                Shown(tensor));
     }
   }
 }
@@ -66,7 +72,8 @@ TEST(Npy, RefusesWhatItCannotRead) {
   ExpectError(parse("'<f4'", "(1000000, 1000000)", "abcd"), {"cut short", "4000000000000"});
   ExpectError(parse("'<f4'", "(-1,)", ""), {"negative"});
   ExpectError(parse("'|O'", "(1,)", ""), {"pickled"});
-  ExpectError(parse("'<c8'", "(1,)", ""), {"c8"});
+  ExpectError(parse("'<c32'", "(1,)", ""), {"c32"});
+  ExpectError(parse("'<V1'", "(1,)", "a"), {"does not say of which type", "'dtype'"});
   ExpectError(parse("[('a', '<f4')]", "(1,)", ""), {"structured"});
   ExpectError(parse("'|b1'", "(1,)", "\2"), {"neither 0 nor 1"});
   const std::string whole = NpyHeader({DType::kU8, {1}}) + "a";
@@ -82,11 +89,23 @@ TEST(Safetensors, ChecksItsHeaderAgainstTheFile) {
   const std::string file =
       static_cast<char>(header.size()) + std::string(7, '\0') + header + "_\7\0\xFF\xFF"s;
   ASSERT_OK_AND_ASSIGN(const auto archive, OpenSafetensors(BytesOf(file)));
-  EXPECT_EQ(Shown(archive->Read("a")), "s16[2] [7, -1]");
-  ExpectError(archive->Read("far"), {"far", "cut short"});
-  ExpectError(archive->Read("odd"), {"odd", "8 bytes"});
-  ExpectError(archive->Read("fur"), {"did you mean 'far'"});
+  EXPECT_EQ(Shown(archive->Read("a", {})), "s16[2] [7, -1]");
+  ExpectError(archive->Read("far", {}), {"far", "cut short"});
+  ExpectError(archive->Read("odd", {}), {"odd", "8 bytes"});
+  ExpectError(archive->Read("fur", {}), {"did you mean 'far'"});
   ExpectError(OpenSafetensors(BytesOf(file.substr(0, 20))), {"cut short"});
+}
+
+TEST(Safetensors, HasItsOwnNamesForSmallFloatsAndPacksF4) {
+  const std::string header = R"({"a": {"dtype": "F4", "shape": [4], "data_offsets": [0, 2]},
+    "b": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [2, 3]},
+    "c": {"dtype": "F8_E5M2", "shape": [1], "data_offsets": [2, 3]}})";
+  const std::string file =
+      static_cast<char>(header.size()) + std::string(7, '\0') + header + "\x21\xF3\x7E";
+  ASSERT_OK_AND_ASSIGN(const auto archive, OpenSafetensors(BytesOf(file)));
+  EXPECT_EQ(Shown(archive->Read("a", {})), "f4e2m1fn[4] [0.5, 1, 1.5, -6]");
+  EXPECT_EQ(Shown(archive->Read("b", {})), "f8e4m3fn[1] [448]");
+  EXPECT_EQ(Shown(archive->Read("c", {})), "f8e5m2[1] [nan]");
 }
 
 using Files = ScratchFolder;
@@ -98,15 +117,15 @@ TEST_F(Files, CompressedNpzIsReadWithinTheMemoryLimit) {
   ASSERT_EQ(zip_close(zip), 0);
   ASSERT_OK_AND_ASSIGN(const Bytes file, ReadBytes(Path("a.npz")));
   EXPECT_LT(file.size, 1000);
-  EXPECT_EQ(OpenNpz(file, 1 << 20).value()->Read("x").value().bytes(), std::string(5000, '\3'));
-  ExpectError(OpenNpz(file, 1000).value()->Read("x"), {"--max-memory"});
+  EXPECT_EQ(OpenNpz(file, 1 << 20).value()->Read("x", {}).value().bytes(), std::string(5000, '\3'));
+  ExpectError(OpenNpz(file, 1000).value()->Read("x", {}), {"--max-memory"});
   ExpectError(OpenNpz({file.buffer, file.size / 2}, 1 << 20), {"cut short"});
 }
 
 TEST_F(Files, AnUnfinishedWriteLeavesTheOldFile) {
   Write("a", "old");
   AtomicFile::Create(Path("a")).value().Write("new");
-  EXPECT_EQ(Read("a"), "old");
+  EXPECT_EQ(Read("a", {}), "old");
 
   rlimit usual = {};
   getrlimit(RLIMIT_FSIZE, &usual);
@@ -116,7 +135,7 @@ TEST_F(Files, AnUnfinishedWriteLeavesTheOldFile) {
   const absl::Status status = WriteFile(Path("a"), std::string(100, 'x'));
   setrlimit(RLIMIT_FSIZE, &usual);
   ExpectError(status, {"cannot write"});
-  EXPECT_EQ(Read("a"), "old");
+  EXPECT_EQ(Read("a", {}), "old");
   EXPECT_THAT(Listing(), ElementsAre("a"));
 }
 
@@ -125,14 +144,14 @@ TEST_F(Files, AWriteKeepsLinksAndPermissions) {
   fs::permissions(Write("a", "old"), fs::perms::owner_read | fs::perms::owner_write);
   fs::create_symlink("a", Path("link"));
   Write("link", "new");
-  EXPECT_EQ(Read("a"), "new");
+  EXPECT_EQ(Read("a", {}), "new");
   EXPECT_EQ(fs::status(Path("a")).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
 TEST_F(Files, AWriteFollowsALinkToNoFile) {
   std::filesystem::create_symlink("a", Path("link"));
   Write("link", "new");
-  EXPECT_EQ(Read("a"), "new");
+  EXPECT_EQ(Read("a", {}), "new");
 }
 
 TEST_F(Files, Utf16IsReadAndWhatIsNoTextIsRefused) {

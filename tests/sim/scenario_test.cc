@@ -147,7 +147,7 @@ TEST_F(Scenarios, FilesGiveTheTypeAndAreConvertedToAStatedOne) {
 
 TEST(TensorReader, ConvertsEveryTypeAsASingleNumberWouldBe) {
   const Json file = Json::Parse(R"({"file": "a"})").value();
-  constexpr int kTypes = static_cast<int>(DType::kF64) + 1;
+  constexpr int kTypes = kAllTypes.size();
   for (Number number : std::vector<Number>{0.0, -0.0, 1.0, 2.0, -1.0, 0.1, 128.0, 257.0, 65520.0,
                                            -0x1p31, 0x1p31, 1e39, -HUGE_VAL, std::nan(""),
                                            int64_t{9007199254740993}, ~uint64_t{0}}) {

@@ -20,7 +20,8 @@ using Crowd = std::map<int64_t, Arrays>;
 Array FromTensor(const Tensor& tensor) {
   Array array{tensor.dims()};
   for (int64_t i = 0; i < tensor.elements(); ++i)
-    array.data.push_back(Cast(tensor.at(i), tensor.type()));
+    array.data.push_back(IsInexact(tensor.type()) ? tensor.at(i)
+                                                  : Cast(tensor.at(i), tensor.type()));
   return array;
 }
 

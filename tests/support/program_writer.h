@@ -38,6 +38,7 @@ class ProgramWriter {
   Value Recent();
   Value Operand(DType type, const Sizes& sizes);
   Value Tame(Value x);
+  Value Ordered(Value x);
   Value Summable(Value x);
   Value AnyIndex(const Sizes& sizes);
   Opcode AnyCombiner(DType type);
@@ -59,6 +60,7 @@ class ProgramWriter {
   Values Unary(Value x);
   Values Choose(Value x);
   Values Convert(Value x);
+  Values Complex(Value x);
   Values View(Value x);
   Values Reshape(Value x);
   Values Broadcast(Value x);

@@ -40,13 +40,18 @@ class Random {
     return subset;
   }
 
-  // Whole numbers of `unit`, at most `most` of them either side of 0, as far as the type goes.
-  Tensor Elements(const Shape& shape, int64_t most, double unit = 1) {
-    const int64_t low = IsFloat(shape.type) || IsSigned(shape.type) ? -most : 0;
+  // Whole numbers of `unit`, at most `max` of them either side of 0, as far as the type goes.
+  Tensor Elements(const Shape& shape, int64_t max, double unit = 1) {
+    const auto within = [&](double end) {
+      return static_cast<int64_t>(std::clamp(end / unit, -1.0 * max, 1.0 * max));
+    };
+    const TypeInfo& info = InfoOf(shape.type);
+    const auto draw = [&] {
+      return unit * static_cast<double>(Between(within(info.min), within(info.max)));
+    };
     std::vector<Number> numbers(shape.elements());
-    for (Number& number : numbers) {
-      number = unit * static_cast<double>(Between(low, shape.type == DType::kPred ? 1 : most));
-    }
+    for (Number& number : numbers)
+      number = IsComplex(shape.type) ? Number(std::complex<double>{draw(), draw()}) : draw();
     return Tensor::FromNumbers(shape, numbers).value();
   }
 

@@ -22,8 +22,13 @@ int64_t ProgramWriter::Bulk(Value x) {
   return Product(dims);
 }
 
+// A float without a sign has no `Tame` values, so only `Convert` makes those.
 DType ProgramWriter::AnyType() {
-  if (random_.OneIn(3)) return static_cast<DType>(random_.Below(static_cast<int>(DType::kF64) + 1));
+  if (random_.OneIn(12)) return random_.Of({DType::kC64, DType::kC128, DType::kBF16});
+  if (random_.OneIn(3)) {
+    const DType type = kAllTypes[random_.Below(kAllTypes.size())];
+    if (!IsFloat(type) || InfoOf(type).min < 0) return type;
+  }
   return random_.OneIn(4) ? DType::kS32 : DType::kF32;
 }
 
@@ -107,11 +112,18 @@ Value ProgramWriter::Operand(DType type, const Sizes& sizes) {
 
 // Small whole numbers made from x.
 Value ProgramWriter::Tame(Value x) {
-  if (!IsFloat(x.type()) || tame_.contains(x)) return x;
+  if (!IsInexact(x.type()) || tame_.contains(x)) return x;
+  if (IsComplex(x.type()))
+    return b_.Op(kComplex, {Tame(b_.Op(kReal, {x})), Tame(b_.Op(kImag, {x}))});
   const Value whole = b_.Convert(x, DType::kS32);
   x = b_.Convert(b_.Op(kRemainder, {whole, b_.Like(whole, kSmall + 1)}), x.type());
   tame_.insert(x);
   return x;
+}
+
+// Something that has an order.
+Value ProgramWriter::Ordered(Value x) {
+  return IsComplex(x.type()) ? b_.Op(random_.Of({kReal, kImag}), {x}) : x;
 }
 
 // Something whose sums are exact in any order.
@@ -123,14 +135,15 @@ Value ProgramWriter::Summable(Value x) {
 
 // Some of these are out of range.
 Value ProgramWriter::AnyIndex(const Sizes& sizes) {
-  return Operand(
-      random_.Of({DType::kS32, DType::kS32, DType::kS64, DType::kU32, DType::kU8, DType::kS8}),
-      sizes);
+  return Operand(random_.Of({DType::kS32, DType::kS32, DType::kS64, DType::kU32, DType::kU8,
+                             DType::kS8, DType::kS4}),
+                 sizes);
 }
 
 // Associative and commutative. Adding floats needs `Summable` operands.
 Opcode ProgramWriter::AnyCombiner(DType type) {
   if (type == DType::kPred) return random_.Of({kAnd, kOr, kXor});
+  if (IsComplex(type)) return kAdd;
   if (IsFloat(type)) return random_.Of({kAdd, kAdd, kMaximum, kMinimum});
   return random_.Of({kAdd, kAdd, kMultiply, kMaximum, kMinimum, kAnd, kOr, kXor});
 }
@@ -167,10 +180,11 @@ void ProgramWriter::WriteSteps(int64_t count) {
                                   &W::DynamicSlice, &W::GatherOrScatter,
                                   &W::While,        &W::Scan,
                                   &W::Conditional,  &W::Call,
-                                  &W::Collective,   &W::Collective});
+                                  &W::Collective,   &W::Collective,
+                                  &W::Complex});
     for (Value result : (this->*step)(Recent())) {
       if (!b_.ok() || Bulk(result) > 8 * setting_.most_elements || result.rank() > 6) continue;
-      const auto is_tame = [&](Value v) { return !IsFloat(v.type()) || tame_.contains(v); };
+      const auto is_tame = [&](Value v) { return !IsInexact(v.type()) || tame_.contains(v); };
       if (OnlyMovesElements(result->opcode) && std::ranges::all_of(result->operands, is_tame))
         tame_.insert(result);
       pool_.push_back(result);
@@ -288,7 +302,7 @@ Values ProgramWriter::Collective(Value x) {
     attrs.dimensions = ragged;
     return Apply(opcode, {x}, attrs);
   }
-  if (!ragged.empty()) x = b_.Reduce(kMaximum, x, ragged);
+  if (!ragged.empty()) x = b_.Reduce(kMaximum, Ordered(x), ragged);
   if (opcode != kAllReduce) {
     if (x.rank() == 0) return {};
     attrs.dimensions = {random_.Below(x.rank())};
@@ -334,7 +348,7 @@ absl::StatusOr<RandomProgram> RandomProgram::Make(uint64_t seed) {
       setting.most_elements > 3000 ? random.Between(1, 2) : random.Of({1, 2, 3, 4, 6});
   RandomProgram program{.module = {.name = "random"}};
   program.settings = {{.replicas = setting.replicas, .threads = random.Of({1, 1, 1, 3})},
-                      {.round_products = random.OneIn(2), .prefer_onednn = random.OneIn(4)}};
+                      {.round_products = random.OneIn(2), .keep_bf16_operands = random.OneIn(4)}};
   ASSIGN_OR_RETURN(program.module.entry, ProgramWriter(setting, 0, true).WriteEntry());
   program.arguments = std::move(setting.arguments);
   return program;

@@ -10,18 +10,21 @@ Values ProgramWriter::Arithmetic(Value x) {
   Value y = Operand(x.type(), b_.SizesOf(x));
   if (random_.OneIn(2)) std::swap(x, y);
   if (x.type() == DType::kPred) return {b_.Op(random_.Of({kAnd, kOr, kXor}), {x, y})};
+  if (IsComplex(x.type()))
+    return {b_.Op(random_.Of({kAdd, kSubtract, kMultiply}), {Tame(x), Tame(y)})};
   if (IsInteger(x.type()) && random_.OneIn(2)) {
     return {b_.Op(random_.Of({kAnd, kOr, kXor, kShiftLeft, kShiftRightLogical,
                               kShiftRightArithmetic, kRemainder, kPower}),
                   {x, y})};
   }
   const Opcode opcode = random_.Of({kAdd, kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum});
-  // The sign of a zero is not pinned down, and dividing by one would show it.
+  // The sign of a sum's zero is not pinned down, and dividing by one would show it.
   if (opcode == kDivide && IsFloat(x.type())) y = b_.Op(kAbs, {y});
   return {b_.Op(opcode, {x, y})};
 }
 
 Values ProgramWriter::Unary(Value x) {
+  x = Ordered(x);
   if (x.type() == DType::kPred) return {b_.Op(kNot, {x})};
   if (IsInteger(x.type()))
     return {b_.Op(random_.Of({kNegate, kAbs, kNot, kSign, kClz, kPopcnt}), {x})};
@@ -39,15 +42,36 @@ Values ProgramWriter::Unary(Value x) {
 Values ProgramWriter::Choose(Value x) {
   const Sizes sizes = b_.SizesOf(x);
   const Value y = Operand(x.type(), sizes);
-  if (random_.OneIn(5)) return {b_.Op(kClamp, {Operand(x.type(), {}), x, y})};
+  const bool ordered = !IsComplex(x.type());
+  if (ordered && random_.OneIn(5)) return {b_.Op(kClamp, {Operand(x.type(), {}), x, y})};
   if (random_.OneIn(5)) return {b_.Select(Operand(DType::kPred, {}), x, y)};
-  const Value test = b_.Compare(static_cast<Direction>(random_.Below(6)), x, y);
+  const Value test = b_.Compare(static_cast<Direction>(random_.Below(ordered ? 6 : 2)), x, y);
   return {test, b_.Select(test, x, Operand(x.type(), sizes))};
 }
 
 Values ProgramWriter::Convert(Value x) {
   if (x.rank() > 0 && random_.OneIn(5)) return {b_.AsValue(b_.SizeOf(x, random_.Below(x.rank())))};
-  return {b_.Convert(x, static_cast<DType>(random_.Below(static_cast<int>(DType::kF64) + 1)))};
+  const Value converted = b_.Convert(x, kAllTypes[random_.Below(kAllTypes.size())]);
+  const bool lacks_sign = IsFloat(converted.type()) && InfoOf(converted.type()).min == 0;
+  return {lacks_sign ? b_.Convert(converted, DType::kF32) : converted};
+}
+
+// Makes complex numbers, from parts or by a transform whose last bits are rounded away.
+Values ProgramWriter::Complex(Value x) {
+  if (!IsComplex(x.type())) x = b_.Convert(x, random_.Of({DType::kF32, DType::kF64}));
+  if (x.rank() == 0 || x.shape().bounded(x.rank() - 1) || x.dims().back() > 40 ||
+      random_.OneIn(2)) {
+    x = Ordered(x);
+    return {b_.Op(kComplex, {x, Operand(x.type(), b_.SizesOf(x))})};
+  }
+  const Value spectrum = b_.Op(kFft, {Tame(x)},
+                               {.sizes = {x.dims().back()},
+                                .fft_type = IsComplex(x.type()) ? FftType::kFft : FftType::kRfft});
+  const auto rounded = [&](Opcode part) {
+    const Value value = b_.Op(part, {spectrum});
+    return b_.Op(kFloor, {b_.Op(kAdd, {value, b_.Like(value, 0.3)})});
+  };
+  return {b_.Op(kComplex, {rounded(kReal), rounded(kImag)})};
 }
 
 Values ProgramWriter::View(Value x) {
@@ -114,21 +138,21 @@ Values ProgramWriter::Concatenate(Value x) {
 // Often followed by the broadcast and the arithmetic of a softmax.
 Values ProgramWriter::Reduce(Value x) {
   const Opcode combiner = AnyCombiner(x.type());
-  if (combiner == kAdd) x = Summable(x);
+  if (combiner == kAdd) x = random_.OneIn(2) && IsInexact(x.type()) ? Tame(x) : Summable(x);
   const Ints axes = random_.Subset(x.rank());
   const bool any_start = combiner == kMaximum && random_.OneIn(2);
   const Value start =
       any_start ? Operand(x.type(), {}) : b_.Constant(IdentityOf(combiner, x.type()));
   const Value total =
       Apply(kReduce, {x, start}, {.dimensions = axes}, {b_.Combiner(combiner, x.type())})[0];
-  if (random_.OneIn(2)) return {total};
+  if (IsComplex(x.type()) || random_.OneIn(2)) return {total};
   return {total,
           b_.Op(kMinimum, {x, b_.Broadcast(total, b_.SizesOf(x), Complement(x.rank(), axes))})};
 }
 
 Values ProgramWriter::ArgMax(Value x) {
   if (x.rank() == 0) return {};
-  x = Tame(x);
+  x = Tame(Ordered(x));
   Builder f;
   const Values in{f.Parameter({x.type(), {}}), f.Parameter({DType::kS32, {}}),
                   f.Parameter({x.type(), {}}), f.Parameter({DType::kS32, {}})};
@@ -164,10 +188,10 @@ WindowDim ProgramWriter::AnyWindow(bool dilates_base) {
 Values ProgramWriter::Window(Value x) {
   if (x.rank() == 0) return {};
   const Opcode opcode = random_.OneIn(3) && x.type() != DType::kPred ? kAdd : kMaximum;
-  if (opcode == kAdd) x = Summable(x);
+  x = opcode == kAdd ? Tame(x) : Ordered(x);
   const int64_t axis = random_.Below(x.rank());
   const bool scans = random_.OneIn(3) && x.dims()[axis] * Bulk(x) < 1'000'000;
-  const bool scatters = !scans && opcode == kAdd && random_.OneIn(2);
+  const bool scatters = !scans && opcode == kAdd && !IsComplex(x.type()) && random_.OneIn(2);
   std::vector<WindowDim> window(x.rank());
   if (scans) {
     window[axis].size = std::max<int64_t>(x.dims()[axis], 1);
@@ -203,7 +227,7 @@ ComputationPtr ProgramWriter::Comparator(ValueSpan arrays, int keys) {
 
 Values ProgramWriter::Sort(Value x) {
   if (x.rank() == 0 || Bulk(x) > 20'000) return {};
-  x = Tame(x);
+  x = Tame(Ordered(x));
   if (!x.shape().bounded(x.rank() - 1) && random_.OneIn(3)) {
     const Value keys = IsFloat(x.type()) ? b_.Op(kAbs, {x}) : x;
     return Apply(kTopK, {keys},
@@ -211,7 +235,8 @@ Values ProgramWriter::Sort(Value x) {
   }
   Values arrays{x};
   if (random_.OneIn(2)) arrays.push_back(Tame(Operand(AnyType(), b_.SizesOf(x))));
-  const auto keys = static_cast<int>(random_.Between(1, std::ssize(arrays)));
+  const auto keys = static_cast<int>(
+      random_.Between(1, IsComplex(arrays.back().type()) ? 1 : std::ssize(arrays)));
   return Apply(kSort, arrays, {.dimensions = {random_.Below(x.rank())}},
                {Comparator(arrays, keys)});
 }
@@ -220,8 +245,8 @@ Values ProgramWriter::Dot(Value x) {
   if (x.type() == DType::kPred) return {};
   x = Tame(x);
   const Sizes x_sizes = b_.SizesOf(x);
-  Attributes attrs{.precision =
-                       random_.Of({Precision::kDefault, Precision::kDefault, Precision::kHighest})};
+  Attributes attrs{.precision = random_.Of({Precision::kDefault, Precision::kDefault,
+                                            Precision::kHigh, Precision::kHighest})};
   for (int64_t d : random_.Permutation(x.rank())) {
     if (const int64_t role = random_.Below(5); role < 3)
       (role == 0 ? attrs.lhs_batch : attrs.lhs_contracting).push_back(d);

@@ -2,6 +2,8 @@
 
 #include <compare>
 
+#include "ops/builder/builder.h"
+
 namespace tpusim::reference {
 namespace {
 
@@ -252,6 +254,19 @@ Arrays Scatter(const Instruction& op, const Arrays& in) {
   return totals;
 }
 
+// A reduction that adds narrow floats does so in f32, and rounds once.
+Arrays InWideSums(const Instruction& op, absl::Span<const Array> in,
+                  Arrays (*reduce)(const Instruction&, absl::Span<const Array>)) {
+  const DType type = op.shape().type;
+  if (!IsFloat(type) || op.called.back()->root().opcode != kAdd || op.shapes.size() > 1)
+    return reduce(op, in);
+  Instruction wide = op;
+  wide.called.back() = Builder().Combiner(kAdd, LaneType(type));
+  Arrays totals = reduce(wide, in);
+  for (Number& total : totals[0].data) total = Cast(total, type);
+  return totals;
+}
+
 Arrays Reduce(const Instruction& op, absl::Span<const Array> in) {
   const size_t count = op.shapes.size();
   const Ints kept = Complement(std::ssize(in[0].dims), op.attrs().dimensions);
@@ -306,11 +321,12 @@ Arrays ReduceWindow(const Instruction& op, absl::Span<const Array> in) {
   return totals;
 }
 
-Arrays SelectAndScatter(const Instruction& op, const Array& x, const Array& source,
-                        const Array& initial) {
+Arrays SelectAndScatter(const Instruction& op, absl::Span<const Array> in) {
+  const Array& x = in[0];
+  const Array& source = in[1];
   const Sliding sliding(x.dims, op.attrs().window);
   Check(sliding.counts == source.dims, "select-and-scatter sizes");
-  Arrays totals = FilledWith({initial}, x.dims);
+  Arrays totals = FilledWith(in.subspan(2), x.dims);
   ForEachIndex(sliding.counts, [&](const Index& i) {
     std::optional<Index> chosen;
     ForEachIndex(sliding.sizes, [&](const Index& tap) {
@@ -358,7 +374,8 @@ Arrays TopK(const Attributes& attrs, const Array& x) {
         const Number b = x[attrs.largest ? i : j];
         return std::holds_alternative<double>(a)
                    ? std::is_lt(std::strong_order(ToDouble(a), ToDouble(b)))
-                   : a < b;
+                   : ToInt(a) < ToInt(b) || (std::holds_alternative<uint64_t>(a) &&
+                                             std::get<uint64_t>(a) < std::get<uint64_t>(b));
       });
   Dims dims = x.dims;
   dims.back() = attrs.k;
@@ -367,29 +384,56 @@ Arrays TopK(const Attributes& attrs, const Array& x) {
   return sorted;
 }
 
+// Whether a dot multiplies by a single row or column, at the bounds of its sizes.
+bool HasVector(const Instruction& op) {
+  if (op.opcode != kDot) return false;
+  const Attributes& attrs = op.attrs();
+  const auto others = [&](int side, const Ints& batch, const Ints& contracted) {
+    const Dims& dims = op.operand_shape(side).dims;
+    return Product(Select(dims, Complement(std::ssize(dims), Join({batch, contracted}))));
+  };
+  return others(0, attrs.lhs_batch, attrs.lhs_contracting) == 1 ||
+         others(1, attrs.rhs_batch, attrs.rhs_contracting) == 1 ||
+         Product(Select(op.operand_shape(0).dims, attrs.lhs_contracting)) == 1;
+}
+
 // The running total of a dot or a convolution: floats in double, integers wrapping round.
 class ProductSum {
  public:
   ProductSum(const Instruction& op, bool round_products)
       : type_(op.shape().type),
-        rounds_(round_products && op.attrs().precision == Precision::kDefault &&
-                op.operands[0].type() == DType::kF32) {}
+        precision_(round_products && PartType(op.operands[0].type()) == DType::kF32 &&
+                           !HasVector(op)
+                       ? op.attrs().precision
+                       : Precision::kHighest) {}
 
   void Add(Number a, Number b) {
-    if (!IsFloat(type_)) {
+    if (!IsInexact(type_)) {
       whole_ += std::get<uint64_t>(Cast(a, DType::kU64)) * std::get<uint64_t>(Cast(b, DType::kU64));
+    } else if (!IsComplex(type_)) {
+      sum_ += Times(ToDouble(a), ToDouble(b));
     } else {
-      real_ += rounds_ ? ToDouble(Cast(a, DType::kBF16)) * ToDouble(Cast(b, DType::kBF16))
-                       : ToDouble(a) * ToDouble(b);
+      const std::complex<double> z = ToComplex(a);
+      const std::complex<double> w = ToComplex(b);
+      sum_ += std::complex(Times(z.real(), w.real()) - Times(z.imag(), w.imag()),
+                           Times(z.real(), w.imag()) + Times(z.imag(), w.real()));
     }
   }
 
-  Number total() const { return IsFloat(type_) ? Cast(real_, type_) : Cast(whole_, type_); }
+  Number total() const { return IsInexact(type_) ? Cast(sum_, type_) : Cast(whole_, type_); }
 
  private:
+  double Times(double a, double b) const {
+    if (precision_ == Precision::kHighest) return a * b;
+    const auto top = [](double x) { return ToDouble(Cast(x, DType::kBF16)); };
+    const double first_pass = top(a) * top(b);
+    if (precision_ == Precision::kDefault || !std::isfinite(first_pass)) return first_pass;
+    return first_pass + top(a) * top(b - top(b)) + top(a - top(a)) * top(b);
+  }
+
   DType type_;
-  bool rounds_;
-  double real_ = 0;
+  Precision precision_;
+  std::complex<double> sum_;
   uint64_t whole_ = 0;
 };
 
@@ -440,8 +484,8 @@ Array Convolution(const Attributes& attrs, const Arrays& in, const ProductSum& z
       for (size_t d = 2; d < tap.size(); ++d) {
         if (window[d].reversed != 0) weight[d] = taps[d] - 1 - tap[d];
       }
-      if (const std::optional<Index> from = sliding.Locate(x, start, tap))
-        sum.Add(x[*from], kernel[weight]);
+      const std::optional<Index> from = sliding.Locate(x, start, tap);
+      sum.Add(from ? x[*from] : Number(), kernel[weight]);
     });
     return sum.total();
   });
@@ -508,15 +552,16 @@ Arrays EvaluateOp(const Instruction& op, const Arrays& in, bool round_products) 
     case kDot: return {Dot(attrs, in[0], in[1], {op, round_products})};
     case kDynamicSlice: return {DynamicSlice(op, in)};
     case kDynamicUpdateSlice: return {DynamicUpdateSlice(in)};
+    case kFft: return {Fft(op, in[0])};
     case kGather: return {Gather(op, in[0], in[1])};
     case kGetDimensionSize: return {{{}, {in[0].dims[attrs.dimensions[0]]}}};
     case kPad: return {Pad(in[0], in[1].data[0], attrs.padding)};
-    case kReduce: return Reduce(op, in);
-    case kReduceWindow: return ReduceWindow(op, in);
+    case kReduce: return InWideSums(op, in, Reduce);
+    case kReduceWindow: return InWideSums(op, in, ReduceWindow);
     case kReshape: case kDynamicReshape: return {Reshape(op, in)};
     case kReverse: return {Reverse(in[0], attrs.dimensions)};
     case kScatter: return Scatter(op, in);
-    case kSelectAndScatter: return SelectAndScatter(op, in[0], in[1], in[2]);
+    case kSelectAndScatter: return InWideSums(op, in, SelectAndScatter);
     case kSetDimensionSize: return {SetDimensionSize(op, in)};
     case kSlice: return {Slice(in[0], attrs.slice)};
     case kSort: return Sort(op, in);

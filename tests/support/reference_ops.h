@@ -35,6 +35,7 @@ struct Array {
 using Arrays = std::vector<Array>;
 
 Array Concatenate(const Arrays& parts, int64_t axis);
+Array Fft(const Instruction& op, const Array& x);
 
 // Any op that calls nothing but scalar functions and needs no other core. With `round_products`,
 // dot and convolution round f32 operands to bf16.

@@ -1,5 +1,6 @@
 // What elementwise ops do to one element, written from XLA's operation semantics for the evaluator.
-// Floats are doubles, signed integers int64_t, and unsigned integers and pred uint64_t.
+// Floats are doubles, signed integers int64_t, and unsigned integers and pred uint64_t. Complex
+// arithmetic is the C++ library's.
 #pragma once
 
 #include <vector>

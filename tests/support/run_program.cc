@@ -57,7 +57,7 @@ ReplicaValues PadArguments(absl::Span<const NamedInput> inputs, const ReplicaVal
   ReplicaValues sizes;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Shape& bound = inputs[i].shape;
-    const Tensor poison = Tensor::Scalar(bound.type, IsFloat(bound.type) ? NAN : 1.0);
+    const Tensor poison = Tensor::Scalar(bound.type, InfoOf(bound.type).has_nan ? NAN : 1.0);
     for (const Tensor& tensor : real[i].tensors) {
       std::vector<PadDim> padding(bound.rank());
       for (int d = 0; d < bound.rank(); ++d) padding[d].high = bound.dims[d] - tensor.dims()[d];
@@ -125,7 +125,9 @@ std::string RunText(absl::string_view hlo, const std::vector<std::string>& argum
 
 testing::AssertionResult Agree(const ReplicaValues& got, const ReplicaValues& want,
                                double tolerance) {
-  return CompareEach(got, want, [&](const Tensor& a, const Tensor& b) -> std::string {
+  return CompareEach(got, want, [&](const Tensor& one, const Tensor& other) -> std::string {
+    const Tensor a = one.Parts();
+    const Tensor b = other.Parts();
     for (int64_t i = 0, count = a.elements(); i < count; ++i) {
       const double x = ToDouble(a.at(i));
       const double y = ToDouble(b.at(i));

@@ -168,6 +168,12 @@ void CopyTileOnTarget(int width, const Tile& tile, std::byte* to, const std::byt
     return CopyRows({to, from, tile.to_row * width, tile.from_row * width}, tile.rows,
                     tile.columns * width);
   }
+  if (width == sizeof(std::complex<double>)) {
+    const Tile parts{tile.rows,          tile.columns,      2 * tile.to_row,
+                     2 * tile.to_column, 2 * tile.from_row, 2 * tile.from_column};
+    for (int at : {0, width / 2}) CopyTyped<uint64_t>(parts, to + at, from + at);
+    return;
+  }
   VisitWidth(width, []<class T>(T) { return &CopyTyped<T>; })(tile, to, from);
 }
 

@@ -51,9 +51,8 @@ struct Geometry {
   std::vector<PadDim> padding;
 };
 
-std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geometry) {
+std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geometry, DType type) {
   constexpr double kMinImageFlops = 1e5;  // Below this, a call costs more than it saves.
-  const DType type = op.operand_shape(0).type;
   const int64_t batch = geometry.input.dims[kBatch];
   if (op.shape().type != DType::kF32 || op.attrs().batch_groups > 1 || geometry.window.empty() ||
       geometry.window.size() > 3 || op.operand_shape(0).elements() == 0 ||
@@ -62,9 +61,8 @@ std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geome
   }
   for (int64_t d : geometry.spatial) {
     const WindowDim& dim = geometry.window[d - kSpatial];
-    const auto [least, most] = std::minmax(dim.low, dim.high);
-    if (dim.base_dilation > 1 || least < 0 || most >= dim.size ||
-        dim.size > geometry.output.dims[d])
+    const auto [min, max] = std::minmax(dim.low, dim.high);
+    if (dim.base_dilation > 1 || min < 0 || max >= dim.size || dim.size > geometry.output.dims[d])
       return std::nullopt;
   }
   const Ints channels_last = Join({{kBatch}, geometry.spatial, {kFeature}});
@@ -79,8 +77,11 @@ std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geome
     Worker& worker = call.worker;
     const Tensor result =
         output.IsContiguous() ? call.result() : worker.Allocate(call.result().shape());
-    (*convolve)(Densify(call.operand(0), images, worker), Densify(call.operand(1), kernel, worker),
-                result, worker);
+    const auto operand = [&](int i, const View& view) {
+      const Tensor dense = Densify(call.operand(i), view, worker);
+      return type == DType::kF32 ? WidenBFloat16(dense, worker) : dense;
+    };
+    (*convolve)(operand(0, images), operand(1, kernel), result, worker);
     if (!output.IsContiguous())
       BoxCopy(result.width(), output, View::Dense(output.dims))(call.result().data(),
                                                                 result.data());
@@ -159,9 +160,7 @@ std::vector<Geometry> Phases(const Geometry& whole) {
   return phases;
 }
 
-absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
-  const Geometry geometry(op);
-  if (std::optional<Kernel> kernel = LibraryKernel(op, geometry)) return *std::move(kernel);
+Kernel KernelInPhases(const Instruction& op, const Geometry& geometry) {
   std::vector<Kernel> parts;
   bool has_gaps = false;
   for (const Geometry& phase : Phases(geometry)) {
@@ -171,6 +170,38 @@ absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
   return Kernel{[=](const KernelCall& call) {
     if (has_gaps) std::fill_n(call.result().data(), call.result().shape().bytes(), std::byte{});
     for (const Kernel& part : parts) part.run(call);
+  }};
+}
+
+// bf16 has the exponent of f32.
+bool AllFinite(const Tensor& tensor) {
+  const auto holds = [&]<class Bits>(Bits exponent) {
+    const Bits* bits = tensor.data<Bits>();
+    Bits largest = 0;
+    for (int64_t i = 0, count = tensor.elements(); i < count; ++i)
+      largest = std::max<Bits>(largest, bits[i] & exponent);
+    return largest != exponent;
+  };
+  if (tensor.type() == DType::kBF16) return holds(uint16_t{0x7f80});
+  if (tensor.type() == DType::kF32) return holds(uint32_t{0x7f800000});
+  return tensor.type() != DType::kF64 || holds(uint64_t{0x7ff} << 52);
+}
+
+// Padding and dilation are zeros, and zero times an infinite weight is NaN. The library and the
+// phases skip those zeros, so they serve only where all weights are finite.
+absl::StatusOr<Kernel> PrepareConvolution(const Instruction& op) {
+  const Geometry geometry(op);
+  if (geometry.kernel.elements() == 0) return KernelInPhases(op, geometry);
+  std::optional<Kernel> fast = LibraryKernel(op, geometry, op.operand_shape(0).type);
+  if (!fast && op.operand_shape(0).type == DType::kBF16)
+    fast = LibraryKernel(op, geometry, DType::kF32);
+  const bool dilated =
+      std::ranges::any_of(geometry.padding, [](PadDim pad) { return pad.interior > 0; });
+  if (!fast && dilated) fast = KernelInPhases(op, geometry);
+  Kernel plain = ProductKernel(op, geometry);
+  if (!fast) return plain;
+  return Kernel{[fast = *std::move(fast), plain](const KernelCall& call) {
+    (AllFinite(call.operand(1)) ? fast : plain).run(call);
   }};
 }
 

@@ -1,71 +1,14 @@
 // dot. The compiler gives both operands the result's lane type, or bf16 for oneDNN.
 #include "ops/cpu/gemm/dot.h"
 
-#include "ops/cpu/copy/box_list.h"
-#include "ops/cpu/copy/tile_copy.h"
 #include "ops/cpu/copy/views.h"
 #include "ops/cpu/gemm/gemm.h"
-#include "ops/cpu/gemm/onednn.h"
+#include "ops/cpu/gemm/library_product.h"
 #include "ops/cpu/loop/lanes.h"
 #include "ops/defs/products.h"
 
 namespace tpusim {
 namespace {
-
-// oneDNN takes plain matrices. Operands are copied where they are neither dense nor transposed.
-class LibraryProduct {
- public:
-  static std::optional<LibraryProduct> Make(const Gemm& gemm, DType operand_type) {
-    LibraryProduct made;
-    onednn::ProductShape shape{operand_type, gemm.c.rows.elements(), gemm.a.columns.elements(),
-                               gemm.c.columns.elements()};
-    made.batch_ = gemm.c.batch.elements();
-    // oneDNN divides by zero on an empty shape.
-    if (Product({made.batch_, shape.rows, shape.depth, shape.columns}) == 0) return std::nullopt;
-    made.a_ = Plain(gemm.a, shape.a_transposed);
-    made.b_ = Plain(gemm.b, shape.b_transposed);
-    made.c_ = Concatenated({&gemm.c.batch, &gemm.c.rows, &gemm.c.columns});
-    // Threads share a large product in parts that its shape fixes, since another split has other
-    // bits.
-    constexpr int64_t kMinPartRows = 256;
-    while (!shape.a_transposed && shape.rows % 2 == 0 && shape.rows >= 2 * kMinPartRows &&
-           made.parts_ < 16) {
-      shape.rows /= 2;
-      made.parts_ *= 2;
-    }
-    std::optional<onednn::MatrixProduct> product = onednn::MakeProduct(shape);
-    if (!product) return std::nullopt;
-    made.product_ = *std::move(product);
-    return made;
-  }
-
-  void Run(const Tensor& lhs, const Tensor& rhs, const Tensor& result, Worker& worker) const {
-    const Tensor a = Densify(lhs, a_, worker);
-    const Tensor b = Densify(rhs, b_, worker);
-    const Tensor c = c_.IsContiguous() ? result : worker.Allocate(result.shape());
-    const int64_t tasks = batch_ * parts_;
-    worker.ParallelFor(tasks, [&](int64_t i, Worker& helper) {
-      product_(a.element(i * (a.elements() / tasks)),
-               b.element(i / parts_ * (b.elements() / batch_)),
-               c.element(i * (c.elements() / tasks)), helper);
-    });
-    if (c.data() != result.data())
-      BoxCopy(c.width(), c_, View::Dense(c_.dims))(result.data(), c.data());
-  }
-
- private:
-  static View Plain(const Gemm::Matrices& matrices, bool& transposed) {
-    const View upright = Concatenated({&matrices.batch, &matrices.rows, &matrices.columns});
-    const View turned = Concatenated({&matrices.batch, &matrices.columns, &matrices.rows});
-    transposed = !upright.IsContiguous() && turned.IsContiguous();
-    return transposed ? turned : upright;
-  }
-
-  onednn::MatrixProduct product_;
-  View a_, b_, c_;
-  int64_t batch_ = 1;
-  int64_t parts_ = 1;
-};
 
 Tensor InputTensor(const FusedInput& input, const KernelCall& call) {
   return input.operand < 0 ? input.literal : call.operand(input.operand);
@@ -101,11 +44,11 @@ absl::StatusOr<Kernel> PrepareDotFusion(const Computation& fused) {
   gemm.Arrange();
   const FusedInput lhs(fused, lhs_source);
   const FusedInput rhs(fused, rhs_source);
-  if (const auto library =
-          attrs.use_onednn ? LibraryProduct::Make(gemm, lhs_source.type()) : std::nullopt) {
-    return Kernel{[=, swapped = gemm.swapped](const KernelCall& call) {
-      library->Run(InputTensor(swapped ? rhs : lhs, call), InputTensor(swapped ? lhs : rhs, call),
-                   call.result(), call.worker);
+  if (const auto library = lhs_source.type() == DType::kBF16
+                               ? LibraryProduct::Make(gemm, lhs_source.type())
+                               : std::nullopt) {
+    return Kernel{[=](const KernelCall& call) {
+      library->Run(InputTensor(lhs, call), InputTensor(rhs, call), call.result(), call.worker);
     }};
   }
   const auto run = [=](const KernelCall& call) {

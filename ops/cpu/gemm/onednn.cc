@@ -42,6 +42,10 @@ bool IsFast(const Description& description) {
   return static_cast<bool>(description) && !absl::StrContains(description.impl_info_str(), "ref");
 }
 
+// bf16 instructions take two terms at a time. For an odd last term oneDNN reads whatever follows
+// it, such as the next pixel, and gives that the weight 0. An infinity there would become NaN here.
+bool ReadsPastTheEnd(DType type, int64_t terms) { return type == DType::kBF16 && terms % 2 != 0; }
+
 struct Argument {
   int role;
   Descriptor layout;
@@ -108,6 +112,7 @@ bool HasBFloat16() {
 }
 
 std::optional<MatrixProduct> MakeProduct(const ProductShape& shape) {
+  if (ReadsPastTheEnd(shape.type, shape.depth)) return std::nullopt;
   const auto matrix = [](DType type, int64_t rows, int64_t columns, bool transposed) {
     return Describe(type, transposed ? View::Dense({columns, rows}).Select({1, 0})
                                      : View::Dense({rows, columns}));
@@ -133,6 +138,7 @@ std::optional<MatrixProduct> MakeProduct(const ProductShape& shape) {
 
 // The primitive takes one image, so any batch can use it and the threads can share the images.
 std::optional<Convolution> MakeConvolution(const ConvolutionShape& shape) {
+  if (ReadsPastTheEnd(shape.type, shape.kernel[shape.window.size()])) return std::nullopt;
   const dnnl::engine& engine = EngineOnOneThread();
   const Descriptor image = DescribeImage(shape.type, shape.images);
   const Descriptor result = DescribeImage(DType::kF32, shape.result);

@@ -23,7 +23,8 @@ struct ProductShape {
   bool a_transposed, b_transposed;
 };
 
-// Empty where oneDNN has only its reference code, which is a thousand times slower.
+// Empty where oneDNN has only its reference code, which is a thousand times slower, and for an odd
+// depth in bf16.
 std::optional<MatrixProduct> MakeProduct(const ProductShape& shape);
 
 // Images are [batch, spatial..., features], and the kernel is [spatial..., input, output].
@@ -37,6 +38,8 @@ struct ConvolutionShape {
   std::vector<WindowDim> window;  // With explicit padding that is not negative.
 };
 
+// Empty as above, with a group's input features as the depth. It skips the padding, where it should
+// multiply zeros, so the kernel must be finite.
 std::optional<Convolution> MakeConvolution(const ConvolutionShape& shape);
 
 }  // namespace tpusim::onednn

@@ -19,12 +19,13 @@ using KernelDefs = std::vector<KernelDef>;
 // Each family's file lists its own.
 KernelDefs ConvolutionKernels();
 KernelDefs FactorizationKernels();
+KernelDefs FftKernels();
 KernelDefs IndexingKernels();
-KernelDefs LinearAlgebraKernels();
 KernelDefs RandomKernels();
 KernelDefs ReduceKernels();
 KernelDefs SmallKernels();
 KernelDefs SortKernels();
+KernelDefs TriangularSolveKernels();
 KernelDefs WindowKernels();
 
 }  // namespace tpusim

@@ -253,6 +253,8 @@ LaneFn ConvertOnTarget(DType from, DType to) {
 
 LaneFn RoundToBFloat16OnTarget() { return MapFor<scalar::RoundToBFloat16, float>(); }
 
+LaneFn RoundToOddOnTarget() { return MapFor<scalar::RoundToOddFloat, double>(); }
+
 Folds FoldsOnTarget(Opcode opcode, DType lane) {
   // clang-format off
   switch (opcode) {
@@ -281,6 +283,7 @@ HWY_EXPORT(CompareOnTarget);
 HWY_EXPORT(TotalOrderKeyOnTarget);
 HWY_EXPORT(ConvertOnTarget);
 HWY_EXPORT(RoundToBFloat16OnTarget);
+HWY_EXPORT(RoundToOddOnTarget);
 HWY_EXPORT(FoldsOnTarget);
 
 LaneFn FindLaneOp(Opcode opcode, DType lane) {
@@ -301,6 +304,8 @@ LaneFn FindTotalOrderKey(DType lane) { return HWY_DYNAMIC_DISPATCH(TotalOrderKey
 LaneFn FindConvert(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(ConvertOnTarget)(from, to); }
 
 LaneFn FindRoundToBFloat16() { return HWY_DYNAMIC_DISPATCH(RoundToBFloat16OnTarget)(); }
+
+LaneFn FindRoundToOdd() { return HWY_DYNAMIC_DISPATCH(RoundToOddOnTarget)(); }
 
 Folds FindFolds(Opcode opcode, DType lane) {
   return HWY_DYNAMIC_DISPATCH(FoldsOnTarget)(opcode, lane);

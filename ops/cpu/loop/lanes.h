@@ -32,6 +32,9 @@ LaneFn FindTotalOrderKey(DType lane);
 LaneFn FindConvert(DType from, DType to);
 LaneFn FindRoundToBFloat16();
 
+// From f64 to an f32 that is on its way to a narrower float.
+LaneFn FindRoundToOdd();
+
 // Loops that combine elements into others with add, multiply, maximum, minimum, and, or, xor.
 struct Folds {
   // A dense rows x columns block goes into totals[row * row_stride + column * column_stride],

@@ -15,7 +15,7 @@ bool StaysInType(Opcode opcode, DType type) {
   using enum Opcode;
   return opcode == kSelect || opcode == kMaximum || opcode == kMinimum || opcode == kAnd ||
          opcode == kOr || opcode == kXor ||
-         (IsFloat(type) && (opcode == kNegate || opcode == kAbs));
+         (InfoOf(type).has_infinity && (opcode == kNegate || opcode == kAbs));
 }
 
 class LoopCompiler {
@@ -63,11 +63,11 @@ class LoopCompiler {
       rows_are_fixed |= used[{&instruction}];
       if (ReducesRows(instruction) && instruction.shape().elements() > 1) row_reduce = &instruction;
     }
-    const auto [least, most] = std::ranges::minmax(counts);
-    program_.rows = least == 0 ? most : least;
-    elements_ = least == 0 ? 0 : most;
-    if (least == most && !rows_are_fixed && row_reduce != nullptr &&
-        most / row_reduce->shape().elements() <= kMaxLoopRowLength) {
+    const auto [min, max] = std::ranges::minmax(counts);
+    program_.rows = min == 0 ? max : min;
+    elements_ = min == 0 ? 0 : max;
+    if (min == max && !rows_are_fixed && row_reduce != nullptr &&
+        max / row_reduce->shape().elements() <= kMaxLoopRowLength) {
       program_.rows = row_reduce->shape().elements();
     }
     program_.columns = program_.rows == 0 ? 1 : elements_ / program_.rows;
@@ -204,7 +204,7 @@ class LoopCompiler {
         return LowerReducePrecision(op.attrs(), type, in[0]);
       default: {
         const Opcode opcode = type == DType::kPred ? LogicalOpcode(op.opcode) : op.opcode;
-        const int result = Op(opcode, lane, in, 8 * ByteWidth(type));
+        const int result = Op(opcode, lane, in, BitWidth(type));
         return StaysInType(opcode, type) ? result : Round(result, type);
       }
     }
@@ -212,7 +212,11 @@ class LoopCompiler {
 
   int LowerReducePrecision(const Attributes& attrs, DType type, int reg) {
     constexpr int64_t kAllBits = 255;
-    const bool keeps_range = type == DType::kF16 && attrs.exponent_bits >= 5;
+    // A type's own subnormals stay, unless its exponent loses bits.
+    const TypeInfo& info = InfoOf(type);
+    const bool keeps_range =
+        ByteWidth(type) < 4 &&
+        attrs.exponent_bits >= info.bits - info.mantissa_bits - (info.min < 0 ? 1 : 0);
     const int64_t exponent = keeps_range ? kAllBits : std::min(attrs.exponent_bits, kAllBits);
     if (type == DType::kF32 && exponent == 8 && attrs.mantissa_bits == 7)
       return Round(reg, DType::kBF16);
@@ -227,9 +231,11 @@ class LoopCompiler {
       return Apply(FindCompare(Direction::kNe, LaneType(from)), lane,
                    {reg, Constant(LaneType(from), 0.0)});
     }
+    if (from == DType::kF64 && IsFloat(to) && to != lane)
+      return Round(Apply(FindRoundToOdd(), lane, {reg}), to);
     // 0 and 1 are the same signed, and signed integers convert faster.
     reg = Convert(reg, from == DType::kPred ? DType::kS32 : LaneType(from), lane);
-    if (to == lane || from == DType::kPred) return reg;
+    if (to == lane || (from == DType::kPred && InfoOf(to).has_infinity)) return reg;
     if (!IsFloat(from) || IsFloat(to)) return Round(reg, to);
     return Op(Opcode::kMinimum, lane,
               {Op(Opcode::kMaximum, lane, {reg, Constant(lane, Lowest(to))}),
@@ -272,7 +278,8 @@ class LoopCompiler {
     for (Value result : results) {
       int reg = Read(result);
       if (results.size() > 1 && steps_[reg].kind == Kind::kLoad) {
-        register_of_[result] = Op(Opcode::kMaximum, LaneType(result.type()), {reg, reg});
+        const DType bits = ByteWidth(result.type()) == 8 ? DType::kU64 : DType::kU32;
+        register_of_[result] = Op(Opcode::kOr, bits, {reg, reg});
       }
     }
     for (int i = 0; i < std::ssize(results); ++i) Store(results[i], i);

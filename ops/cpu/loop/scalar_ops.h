@@ -84,8 +84,6 @@ auto SignExtend(T x, int bits) {
 TPUSIM_BINARY(Add, a + b);
 TPUSIM_BINARY(Subtract, a - b);
 TPUSIM_BINARY(Multiply, a* b);
-TPUSIM_BINARY(Maximum, ((a > b) | (a != a)) ? a : b);
-TPUSIM_BINARY(Minimum, ((a < b) | (a != a)) ? a : b);
 TPUSIM_BINARY(And, a& b);
 TPUSIM_BINARY(Or, a | b);
 TPUSIM_BINARY(Xor, a ^ b);
@@ -108,10 +106,41 @@ TPUSIM_UNARY(Sinh, std::sinh(a));
 TPUSIM_UNARY(Cosh, std::cosh(a));
 TPUSIM_UNARY(Asinh, std::asinh(a));
 TPUSIM_UNARY(Acosh, std::acosh(a));
-TPUSIM_UNARY(RoundToBFloat16, std::bit_cast<float>(BFloat16::Round(a)));
+TPUSIM_UNARY(RoundToOddFloat, RoundToOdd(a));
 
 #undef TPUSIM_UNARY
 #undef TPUSIM_BINARY
+
+// NaN wins, and -0 is below 0. Equal floats differ at most in the sign bit.
+struct Maximum {
+  template <class T>
+  T operator()(T a, T b) const {
+    using Bits = UnsignedLike<T>;
+    const T larger = ((a > b) | (a != a)) ? a : b;
+    if constexpr (std::is_integral_v<T>) return larger;
+    return std::bit_cast<T>(std::bit_cast<Bits>(larger) &
+                            (a == b ? std::bit_cast<Bits>(a) : ~Bits{0}));
+  }
+};
+
+struct Minimum {
+  template <class T>
+  T operator()(T a, T b) const {
+    using Bits = UnsignedLike<T>;
+    const T smaller = ((a < b) | (a != a)) ? a : b;
+    if constexpr (std::is_integral_v<T>) return smaller;
+    return std::bit_cast<T>(std::bit_cast<Bits>(smaller) |
+                            (a == b ? std::bit_cast<Bits>(a) : Bits{0}));
+  }
+};
+
+// It works on bits, so it must flush subnormals itself.
+struct RoundToBFloat16 {
+  float operator()(float a) const {
+    const auto bits = std::bit_cast<uint32_t>(a);
+    return std::bit_cast<float>((bits & 0x7f800000) == 0 ? bits & 0x80000000 : BFloat16::Round(a));
+  }
+};
 
 template <class Inner, class Outer, bool kInnerIsSecond>
 struct Pair {

@@ -236,14 +236,28 @@ constexpr Custom kEpsilon{
     },
     [](const Attributes& attrs) { return absl::StrFormat("%.17g", attrs.epsilon); }};
 
-// On real matrices the adjoint is the transpose.
 constexpr Custom kTransposeA{
     [](Lexer& lexer, Attributes& attrs) {
-      attrs.transpose_a = Choice<3>(lexer, {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}) != 0;
+      const auto choice = Choice<3>(lexer, {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"});
+      attrs.transpose_a = choice != 0;
+      attrs.conjugate_a = choice == 2;
     },
     [](const Attributes& attrs) {
-      return std::string(attrs.transpose_a ? "TRANSPOSE" : "NO_TRANSPOSE");
+      return std::string(attrs.conjugate_a ? "ADJOINT" : attrs.transpose_a ? "TRANSPOSE" : "");
     }};
+
+constexpr std::array<absl::string_view, 4> kFftTypes = {"FFT", "IFFT", "RFFT", "IRFFT"};
+
+constexpr Custom kFftType{[](Lexer& lexer, Attributes& attrs) {
+                            attrs.fft_type = static_cast<FftType>(Choice(lexer, kFftTypes));
+                          },
+                          [](const Attributes& attrs) {
+                            return std::string(kFftTypes[static_cast<int>(attrs.fft_type)]);
+                          }};
+
+constexpr Custom kDistribution{
+    [](Lexer& lexer, Attributes& attrs) { attrs.distribution = std::string(lexer.Name()); },
+    [](const Attributes& attrs) { return attrs.distribution; }};
 
 constexpr Custom kIotaDimension{
     [](Lexer& lexer, Attributes& attrs) { attrs.dimensions = {lexer.Integer()}; },
@@ -304,6 +318,9 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"left_side", &A::left_side},
     {"unit_diagonal", &A::unit_diagonal},
     {"transpose_a", kTransposeA},
+    {"fft_type", kFftType},
+    {"fft_length", &A::sizes},
+    {"distribution", kDistribution},
     {"inferred_dimension", &A::inferred_dimension},
     {"custom_call_target", &A::target},
     {"backend_config", &A::backend_config},

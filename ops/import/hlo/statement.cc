@@ -5,6 +5,7 @@
 #include "ops/base/text.h"
 #include "ops/defs/custom_calls.h"
 #include "ops/defs/op_table.h"
+#include "ops/tensor/packed_bits.h"
 
 namespace tpusim {
 namespace {
@@ -14,6 +15,16 @@ absl::Status CheckDeclared(absl::Span<const Shape> declared, absl::Span<const Sh
           ShapesText(declared), ", but gives ", ShapesText(found));
   return absl::OkStatus();
 }
+
+absl::Status Check(const Instruction& instruction) {
+  Inference inference(instruction);
+  RETURN_IF_ERROR(Infer(inference));
+  return CheckDeclared(instruction.shapes, inference.shapes);
+}
+
+// Once a TPU's compiler has propagated bf16, any op may mix it with f32, with no convert between.
+// Such an op is read as one in a single type, and the converts are put back.
+bool MayMix(DType type) { return type == DType::kF32 || type == DType::kBF16; }
 
 Values Flatten(absl::Span<const Definition* const> definitions) {
   Values values;
@@ -39,8 +50,7 @@ std::optional<absl::string_view> AttributesOfText(absl::string_view opcode) {
   absl::ConsumeSuffix(&opcode, "-start");
   if (const std::optional<Opcode> known = FindOpcode(opcode))
     return DefinitionOf(*known).attributes;
-  for (absl::string_view plain :
-       {"add-dependency", "after-all", "bitcast", "domain", "imag", "real", "tuple"}) {
+  for (absl::string_view plain : {"add-dependency", "after-all", "bitcast", "domain", "tuple"}) {
     if (opcode == plain) return "";
   }
   return std::nullopt;
@@ -48,8 +58,10 @@ std::optional<absl::string_view> AttributesOfText(absl::string_view opcode) {
 
 Values StatementBuilder::Read(const Statement& statement) {
   Values values = TranslateAs(statement.opcode, statement, *statement.type);
-  if (const absl::Status status = CheckDeclared(statement.type->LeafShapes(), ShapesOf(values));
-      !status.ok())
+  const Shapes declared = statement.type->LeafShapes();
+  for (size_t i = 0; i < std::min(values.size(), declared.size()); ++i)
+    values[i] = InPrecision(values[i], declared[i].type);
+  if (const absl::Status status = CheckDeclared(declared, ShapesOf(values)); !status.ok())
     Fail(status);
   return values;
 }
@@ -67,10 +79,12 @@ Values StatementBuilder::TranslateAs(absl::string_view name, const Statement& st
   if (absl::ConsumeSuffix(&name, "-start") && name != "all-reduce") return Start(name, statement);
   Values values = Flatten(operands);
   if (name == "tuple" || name == "after-all" || name == "copy" || name == "domain" ||
-      name == "real" || name == "all-reduce-done" || absl::EndsWith(name, "-update")) {
+      name == "all-reduce-done" || absl::EndsWith(name, "-update")) {
     return values;
   }
-  if (name == "imag" && values.size() == 1) return {Like(values[0], 0.0)};
+  // A real number is its own real part.
+  if ((name == "real" || name == "imag") && values.size() == 1 && !IsComplex(values[0].type()))
+    return {name == "real" ? values[0] : Like(values[0], 0.0)};
   if (name == "constant" && statement.literal.empty() && type.leaf_count > 0) {
     Instruction left_out{
         .opcode = Opcode::kCustomCall, .shapes = type.LeafShapes(), .origin = origin()};
@@ -103,11 +117,23 @@ Values StatementBuilder::TranslateAs(absl::string_view name, const Statement& st
 }
 
 Values StatementBuilder::Declare(Instruction instruction) {
-  Inference inference(instruction);
-  absl::Status status = ok() ? Infer(inference) : this->status();
-  if (status.ok()) status = CheckDeclared(instruction.shapes, inference.shapes);
+  absl::Status status = ok() ? Check(instruction) : this->status();
   if (status.ok()) return Emit(std::move(instruction));
+  // What only moves elements may as well round them first.
+  const bool rounds_first = DefinitionOf(instruction.opcode).moved_operands > 0 &&
+                            !instruction.shapes.empty() && instruction.shape().type == DType::kBF16;
+  for (DType type : {rounds_first ? DType::kBF16 : DType::kF32, DType::kBF16}) {
+    if (!ok() || instruction.opcode == Opcode::kBitcastConvert) break;
+    Instruction uniform = instruction;
+    for (Value& operand : uniform.operands) operand = InPrecision(operand, type);
+    for (Shape& shape : uniform.shapes) shape.type = MayMix(shape.type) ? type : shape.type;
+    if (Check(uniform).ok()) return Emit(std::move(uniform));
+  }
   return {Fail(status)};
+}
+
+Value StatementBuilder::InPrecision(Value x, DType type) {
+  return MayMix(x.type()) && MayMix(type) ? Convert(x, type) : x;
 }
 
 Values StatementBuilder::TupleElement(const Definition& tuple, int64_t index) {
@@ -151,7 +177,7 @@ Values StatementBuilder::EachOnItsOwn(const Instruction& collective) {
 Value StatementBuilder::Bitcast(const Definition& operand, const TypeTree& to) {
   const TypeTree& from = operand.type;
   if (from.is_tuple || to.is_tuple || !from.shape.is_static() ||
-      from.shape.bytes() != to.shape.bytes()) {
+      PackedBytes(from.shape) != PackedBytes(to.shape)) {
     return Fail(Invalid("needs fixed arrays with equally many bytes"));
   }
   const auto in_memory = [](const TypeTree& type) {
@@ -159,7 +185,7 @@ Value StatementBuilder::Bitcast(const Definition& operand, const TypeTree& to) {
   };
   Value x = Transpose(operand.values[0], in_memory(from));
   if (from.shape.type != to.shape.type) {
-    const int64_t parts = ByteWidth(to.shape.type) / ByteWidth(from.shape.type);
+    const int64_t parts = BitWidth(to.shape.type) / BitWidth(from.shape.type);
     if (parts > 1) x = Reshape(x, {to.shape.elements(), parts});
     x = Op(Opcode::kBitcastConvert, {x}, {}, {to.shape});
   }

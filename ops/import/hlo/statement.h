@@ -40,6 +40,7 @@ class StatementBuilder : public Builder {
  private:
   Values TranslateAs(absl::string_view opcode, const Statement& statement, const TypeTree& type);
   Values Declare(Instruction instruction);
+  Value InPrecision(Value x, DType type);
   Values TupleElement(const Definition& tuple, int64_t index);
   Values Start(absl::string_view opcode, const Statement& statement);
   Values EachOnItsOwn(const Instruction& collective);

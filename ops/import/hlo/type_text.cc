@@ -52,15 +52,31 @@ void ParseLayout(Lexer& lexer, TypeTree& type) {
   }
 }
 
+Number ParseReal(Lexer& lexer) {
+  const size_t start = lexer.position();
+  const absl::string_view word = lexer.Word();
+  if (absl::EndsWith(word, "nan") && lexer.Peek() == '(')
+    lexer.List("(", ")", [&] { lexer.Word(); });
+  const std::optional<Number> number = ParseNumber(word);
+  if (!number) lexer.FailAt(start, "expected a number, but found " + Quoted(word));
+  return number.value_or(0.0);
+}
+
+// A complex number is a pair, "(1, -2)".
+Number ParseElement(Lexer& lexer) {
+  if (!lexer.Take("(")) return ParseReal(lexer);
+  const double real = ToDouble(ParseReal(lexer));
+  lexer.Expect(",");
+  const double imaginary = ToDouble(ParseReal(lexer));
+  lexer.Expect(")");
+  return std::complex(real, imaginary);
+}
+
 void ParseElements(Lexer& lexer, const Tensor& tensor, int dim, int64_t& next) {
   const size_t start = lexer.position();
   if (dim == tensor.rank()) {
-    const absl::string_view word = lexer.Word();
-    if (absl::EndsWith(word, "nan") && lexer.Peek() == '(')
-      lexer.List("(", ")", [&] { lexer.Word(); });
-    const std::optional<Number> number = ParseNumber(word);
-    const absl::Status stored = number ? StoreNumber(*number, tensor.type(), tensor.element(next++))
-                                       : Invalid("expected a number, but found ", Quoted(word));
+    const absl::Status stored =
+        StoreNumber(ParseElement(lexer), tensor.type(), tensor.element(next++));
     if (!stored.ok()) lexer.FailAt(start, stored.message());
     return;
   }
