@@ -29,6 +29,7 @@ struct Layout {
   Ints minor_to_major;
   std::vector<Ints> tiles;
   int64_t element_bits = 0;  // E(n), where it is not the type's own width.
+  bool is_on_host = false;   // S(5).
 };
 
 // What the user wrote. It stays with an instruction through every pass.
@@ -38,6 +39,7 @@ struct Origin {
   std::string source;                 // "model.py:17", if known.
   int64_t line = 0;                   // In the HLO text.
   std::vector<Layout> tiled_layouts;  // Of the results, if the text gives their tiles.
+  bool is_recomputed = false;         // By `jax.checkpoint`, for the backward pass.
 
   // "'reduce_sum.7' (reduce, model.py:17)".
   std::string ToString() const;
@@ -206,6 +208,9 @@ struct Module {
 
   // Parameters whose memory the results may reuse.
   Ints donated_parameters;
+
+  // Parameters that lie in the host's memory.
+  Ints host_parameters;
 
   // The cores that the text asks for, or 0 if any number will do.
   int64_t StatedCores() const;
