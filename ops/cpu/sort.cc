@@ -45,32 +45,29 @@ class RowSorter {
 
   // Only the first `wanted` positions need to come out right.
   void SortBy(const Tensor& keys, int64_t row, KeyOrder key_order, int64_t wanted) {
+    const bool is_wide = keys.width() == 8;
+    is_wide ? wide_.resize(order.size()) : narrow_.resize(order.size());
     VisitRealType(keys.type(), [&]<class T>(T) {
       const T* key = keys.data<T>() + row * std::ssize(order);
-      if constexpr (sizeof(T) == 8) {
-        Sort(
-            wide_, wanted,
-            [&](uint32_t i) {
-              return hwy::uint128_t{i, OrderedBits(key[order[i]], key_order)};
-            },
-            [](const hwy::uint128_t& entry) { return entry.lo; });
-      } else {
-        Sort(
-            narrow_, wanted,
-            [&](uint32_t i) { return uint64_t{OrderedBits(key[order[i]], key_order)} << 32 | i; },
-            [](uint64_t entry) { return entry & 0xffffffff; });
+      for (uint32_t i = 0; i < order.size(); ++i) {
+        const uint64_t bits = OrderedBits(key[order[i]], key_order);
+        if constexpr (sizeof(T) == 8) {
+          wide_[i] = {i, bits};
+        } else {
+          narrow_[i] = bits << 32 | i;
+        }
       }
     });
+    if (is_wide) return Sort(wide_, wanted, [](const hwy::uint128_t& entry) { return entry.lo; });
+    Sort(narrow_, wanted, [](uint64_t entry) { return entry & 0xffffffff; });
   }
 
   std::vector<int32_t> order;
 
  private:
   // An entry is a key with its present position behind it, which makes any sort stable.
-  template <class Entry, class Pack, class PositionOf>
-  void Sort(std::vector<Entry>& entries, int64_t wanted, Pack pack, PositionOf position_of) {
-    entries.resize(order.size());
-    for (uint32_t i = 0; i < order.size(); ++i) entries[i] = pack(i);
+  template <class Entry, class PositionOf>
+  void Sort(std::vector<Entry>& entries, int64_t wanted, PositionOf position_of) {
     if (16 * wanted <= std::ssize(entries) || entries.size() < 16) {
       std::partial_sort(entries.begin(), entries.begin() + wanted, entries.end());
     } else {

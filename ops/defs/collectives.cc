@@ -2,6 +2,7 @@
 // compiler has spelled the groups out, the declared result stands in for the group size.
 #include "ops/defs/collectives.h"
 
+#include "absl/container/flat_hash_set.h"
 #include "ops/base/text.h"
 #include "ops/defs/op_table.h"
 
@@ -134,6 +135,25 @@ absl::Status CheckListedOnce(absl::string_view lists, IntSpan ids, int64_t count
 }
 
 }  // namespace
+
+int64_t CoresInGroups(const Module& module) {
+  int64_t last = 0;
+  absl::flat_hash_set<const Computation*> seen;
+  for (std::vector left{module.entry.get()}; !left.empty() && !module.awaits_partitioning;) {
+    const Computation& computation = *left.back();
+    left.pop_back();
+    for (const Instruction& op : computation.instructions()) {
+      for (const Ints& list : op.attrs().groups.lists()) {
+        for (int64_t core : list) last = std::clamp(core, last, kMaxReplicas);
+      }
+      for (const ComputationPtr& callee : op.called) {
+        if (callee->has_collectives() && seen.insert(callee.get()).second)
+          left.push_back(callee.get());
+      }
+    }
+  }
+  return last + 1;
+}
 
 absl::Status CheckCoreLists(Opcode opcode, absl::Span<const Ints> lists, int64_t count) {
   if (opcode == Opcode::kCollectivePermute) {

@@ -40,6 +40,7 @@ struct Origin {
   int64_t line = 0;                   // In the HLO text.
   std::vector<Layout> tiled_layouts;  // Of the results, if the text gives their tiles.
   bool is_recomputed = false;         // By `jax.checkpoint`, for the backward pass.
+  std::string module;                 // The model's layer, "encoder.layer.0", if known.
 
   // "'reduce_sum.7' (reduce, model.py:17)".
   std::string ToString() const;

@@ -176,12 +176,9 @@ constexpr decltype(auto) VisitType(DType type, Visitor&& visitor) {
 // The same for a type that is known not to be complex.
 template <class Visitor>
 constexpr decltype(auto) VisitRealType(DType type, Visitor&& visitor) {
-  return VisitType(type, [&]<class T>(T zero) -> decltype(visitor(float{})) {
-    if constexpr (ComplexElement<T>) {
-      std::abort();
-    } else {
-      return visitor(zero);
-    }
+  return VisitType(type, [&]<class T>(T) -> decltype(auto) {
+    if (ComplexElement<T>) std::abort();
+    return visitor(std::conditional_t<ComplexElement<T>, float, T>{});
   });
 }
 

@@ -1,6 +1,6 @@
 // In bf16, 256 + 1 is 256, so a running sum of ones would stop there. A TPU keeps such sums in f32,
 // and rounds once at the end.
-#include "ops/defs/reductions.h"
+#include "ops/cpu/loop/loop_program.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/rewrite.h"
 

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "ops/base/text.h"
+#include "ops/defs/collectives.h"
 #include "sim/scenario/input_reader.h"
 
 namespace tpusim {
@@ -131,7 +132,9 @@ class ScenarioReader {
     }
     const int64_t devices = scenario_.slice.devices();
     if (!replicas_.value()) {
-      RETURN_IF_ERROR(replicas_.Note(scenario_.hlo_files.empty() ? devices : 1, "tpu"));
+      const HloFile* file = scenario_.hlo_files.empty() ? nullptr : scenario_.hlo_files.data();
+      RETURN_IF_ERROR(file ? replicas_.Note(CoresInGroups(file->module), file->path)
+                           : replicas_.Note(devices, "tpu"));
     }
     scenario_.replicas = replicas_.value().value_or(1);
     REQUIRE(scenario_.replicas <= devices, replicas_.place(), " is for ", scenario_.replicas,

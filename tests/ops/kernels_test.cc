@@ -11,7 +11,7 @@ namespace {
 
 // Runs one line on the parameters a, b, c and so on. `callees` ends in "ENTRY:".
 std::string Op(const std::string& line, const std::vector<std::string>& arguments,
-               std::string callees = "", const RunSettings& settings = {}) {
+               std::string callees = "", const TestSettings& settings = {}) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     absl::StrAppend(&callees, std::string(1, static_cast<char>('a' + i)), " = ",
                     arguments[i].substr(0, arguments[i].find(' ')), " parameter(", i, ")\n");
@@ -179,7 +179,7 @@ TEST(Sorting, IsStableAndTopKPrefersTheLowerIndex) {
 TEST(Products, RoundToBFloat16UnlessTheInstructionAsksForMore) {
   const std::string dot = "f32[2,2] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
   const std::vector<std::string> in{"f32[2,1] {{257}, {1}}", "f32[1,2] {{1, 2}}"};
-  const RunSettings tpu{.compile = {.round_products = true}};
+  const TestSettings tpu{.compile = {.round_products = true}};
   EXPECT_EQ(Op(dot, in), "f32[2,2] {{257, 514}, {1, 2}}");
   EXPECT_EQ(Op(dot, in, "", tpu), "f32[2,2] {{256, 512}, {1, 2}}");
   EXPECT_EQ(Op(dot + ", operand_precision={highest,highest}", in, "", tpu),

@@ -11,7 +11,7 @@ namespace tpusim {
 namespace {
 
 testing::AssertionResult RunsAsEvaluated(const Module& module, const ReplicaValues& arguments) {
-  const RunSettings two_threads{.pod = {.threads = 2}};
+  const TestSettings two_threads{.pod = {.threads = 2}};
   return Agree(RunOnPod(module, arguments, two_threads).value(),
                Evaluate(module, arguments, 1, false).value());
 }

@@ -10,7 +10,7 @@ namespace tpusim {
 namespace {
 
 void CheckProgram(const RandomProgram& program, bool through_text) {
-  const RunSettings& settings = program.settings;
+  const TestSettings& settings = program.settings;
   ASSERT_OK_AND_ASSIGN(const ReplicaValues want,
                        Evaluate(program.module, program.arguments, settings.pod.replicas,
                                 settings.compile.round_products));

@@ -125,7 +125,7 @@ TEST_F(Files, CompressedNpzIsReadWithinTheMemoryLimit) {
 TEST_F(Files, AnUnfinishedWriteLeavesTheOldFile) {
   Write("a", "old");
   AtomicFile::Create(Path("a")).value().Write("new");
-  EXPECT_EQ(Read("a", {}), "old");
+  EXPECT_EQ(Read("a"), "old");
 
   rlimit usual = {};
   getrlimit(RLIMIT_FSIZE, &usual);
@@ -135,7 +135,7 @@ TEST_F(Files, AnUnfinishedWriteLeavesTheOldFile) {
   const absl::Status status = WriteFile(Path("a"), std::string(100, 'x'));
   setrlimit(RLIMIT_FSIZE, &usual);
   ExpectError(status, {"cannot write"});
-  EXPECT_EQ(Read("a", {}), "old");
+  EXPECT_EQ(Read("a"), "old");
   EXPECT_THAT(Listing(), ElementsAre("a"));
 }
 
@@ -144,14 +144,14 @@ TEST_F(Files, AWriteKeepsLinksAndPermissions) {
   fs::permissions(Write("a", "old"), fs::perms::owner_read | fs::perms::owner_write);
   fs::create_symlink("a", Path("link"));
   Write("link", "new");
-  EXPECT_EQ(Read("a", {}), "new");
+  EXPECT_EQ(Read("a"), "new");
   EXPECT_EQ(fs::status(Path("a")).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
 TEST_F(Files, AWriteFollowsALinkToNoFile) {
   std::filesystem::create_symlink("a", Path("link"));
   Write("link", "new");
-  EXPECT_EQ(Read("a", {}), "new");
+  EXPECT_EQ(Read("a"), "new");
 }
 
 TEST_F(Files, Utf16IsReadAndWhatIsNoTextIsRefused) {

@@ -12,7 +12,7 @@ struct RandomProgram {
 
   Module module;
   ReplicaValues arguments;
-  RunSettings settings;
+  TestSettings settings;
 };
 
 }  // namespace tpusim

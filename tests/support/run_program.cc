@@ -40,7 +40,7 @@ testing::AssertionResult CompareEach(
 }  // namespace
 
 absl::StatusOr<ReplicaValues> RunOnPod(const Module& module, const ReplicaValues& arguments,
-                                       const RunSettings& settings) {
+                                       const TestSettings& settings) {
   ASSIGN_OR_RETURN(Executable executable,
                    Executable::Compile(module, settings.pod.replicas, settings.compile));
   std::vector<Argument> makers;
@@ -114,7 +114,7 @@ absl::StatusOr<Module> ParseSnippet(absl::string_view text) {
 }
 
 std::string RunText(absl::string_view hlo, const std::vector<std::string>& arguments,
-                    const RunSettings& settings) {
+                    const TestSettings& settings) {
   ReplicaValues values;
   for (const std::string& argument : arguments) values.push_back(Literal(argument));
   const absl::StatusOr<Module> module = ParseSnippet(hlo);

@@ -11,13 +11,13 @@ namespace tpusim {
 
 using ReplicaValues = std::vector<PerReplica>;
 
-struct RunSettings {
+struct TestSettings {
   PodOptions pod = {.threads = 1};
   CompileOptions compile = {.round_products = false};
 };
 
 absl::StatusOr<ReplicaValues> RunOnPod(const Module& module, const ReplicaValues& arguments,
-                                       const RunSettings& settings = {});
+                                       const TestSettings& settings = {});
 
 // The arguments of lowered named ops: the inputs, padded with NaN or with 1, and then their sizes.
 ReplicaValues PadArguments(absl::Span<const NamedInput> inputs, const ReplicaValues& real);
@@ -35,7 +35,7 @@ absl::StatusOr<Module> ParseSnippet(absl::string_view text);
 
 // The results of a snippet on literals as `ValuesText`, or "error: " and the message.
 std::string RunText(absl::string_view hlo, const std::vector<std::string>& arguments,
-                    const RunSettings& settings = {});
+                    const TestSettings& settings = {});
 
 // Equal shapes, and elements within `tolerance` times (1 + their size). NaN equals NaN.
 testing::AssertionResult Agree(const ReplicaValues& got, const ReplicaValues& want,
