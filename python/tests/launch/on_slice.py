@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import io_callback, pallas
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
@@ -100,6 +101,39 @@ def test_donation_frees_the_argument_and_spares_its_copies():
     assert x.is_deleted()
     assert hbm_in_use() == before
     assert (y[0], elsewhere[0]) == (9, 0)
+
+
+def test_a_donation_that_no_result_can_use_is_not_taken():
+    x = jax.device_put(np.ones((8, 2), np.float32), on("x"))
+    jax.jit(lambda x: x @ x.T, donate_argnums=0)(x)
+    assert not x.is_deleted()
+
+
+def test_callbacks_come_in_order_and_may_use_the_slice():
+    seen = []
+
+    def note(i, x):
+        io_callback(lambda i: seen.append(int(i)), None, i, ordered=True)
+        return jax.pure_callback(lambda x: np.asarray(jax.device_put(x, on()) + 1), x, x)
+
+    assert jax.jit(lambda x: jax.lax.fori_loop(0, 3, note, x))(jnp.zeros(2)).tolist() == [3, 3]
+    jax.effects_barrier()
+    assert seen == [0, 1, 2]
+
+
+def test_a_callbacks_exception_reaches_the_script():
+    with pytest.raises(Exception, match="division by zero"):
+        jax.jit(lambda x: jax.pure_callback(lambda x: 1 / 0, x, x))(jnp.zeros(2))
+
+
+def test_a_pallas_kernel():
+    def kernel(x, y):
+        y[...] = x[...] + pallas.program_id(0)
+
+    block = pallas.BlockSpec((8, 128), lambda i: (i, 0))
+    x = jnp.ones((16, 128), int)
+    y = pallas.pallas_call(kernel, x, grid=(2,), in_specs=[block], out_specs=block)(x)
+    assert y[:, 0].tolist() == [1] * 8 + [2] * 8
 
 
 def test_pinned_host_is_outside_hbm():

@@ -1,6 +1,7 @@
 """The plug-in's Compile: from what JAX sends to what the engine and JAX need to know."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from jaxlib import xla_client
 
 from ..jax._partitioner import DeviceProgram, device_program, parse_module
 from ._script import Function, compiled_function
+
+# A donor that XLA has matched with no result is left to the script.
+_UNUSED_DONORS = re.compile(r", buffer_donor=\{ .*? \}")
 
 
 @dataclass
@@ -44,7 +48,7 @@ def partition(module: bytes, options: bytes) -> Partitioned:
     assignment = xla_client.CompileOptions.ParseFromString(options).device_assignment
     return Partitioned(
         compiled_function(program.name),
-        program.text,
+        _UNUSED_DONORS.sub("", program.text, count=1),
         parameters,
         results,
         program.replicas,
@@ -83,21 +87,24 @@ def _device_ids(assignment: Any) -> list[int]:
 
 
 def _with_config(program: DeviceProgram) -> bytes:
-    """An HloModuleProtoWithConfig. The config needs only the program's shape."""
+    """An HloModuleProtoWithConfig."""
     program_shape = next(_fields(program.proto, 4))
     renamed = program.proto + _field(1, program.name.encode())  # The last of a field wins.
-    return _field(1, renamed) + _field(2, _field(1, program_shape))
+    config = _field(1, program_shape) + _field(4, program.replicas) + _field(5, program.partitions)
+    return _field(1, renamed) + _field(2, config)
 
 
 # jaxlib has no classes for these messages. This is as much of protobuf as they need.
 
 
-def _field(number: int, payload: bytes) -> bytes:
-    head, size = bytearray([number << 3 | 2]), len(payload)
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + payload
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+
+
+def _field(number: int, value: bytes | int) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    return _varint(number << 3 | 2) + _varint(len(value)) + value
 
 
 def _varints(stream: io.BytesIO) -> Iterator[int]:
