@@ -25,5 +25,5 @@ else()
 endif()
 
 if(SKBUILD)
-  install(TARGETS tpusim RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS $<TARGET_FILE:tpusim> DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

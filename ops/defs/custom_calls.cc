@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "ops/base/text.h"
 #include "ops/defs/op_table.h"
 
@@ -10,6 +11,10 @@ namespace tpusim {
 namespace {
 
 absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
+
+absl::Status InferKernel(Inference& in) {
+  return in.op.called.empty() ? InferDeclared(in) : DefinitionOf(Opcode::kCall).infer(in);
+}
 
 // An annotation gives its operands back, or else nothing.
 absl::Status InferAnnotation(Inference& in) {
@@ -90,10 +95,20 @@ const CustomCallDef& Find(absl::string_view target) {
       Factorization<kLu, 1, 3>("LuDecomposition"),
       Factorization<kQr, 1, 2>("Qr"),
       {kLeftOutConstantTarget, kLeftOutConstant},
-      {"tpu_custom_call", kPallas},
+      {"tpu_custom_call", kPallas, InferKernel},
+      {"xla_ffi_python_cpu_callback", kHostCallback},
+      {"xla_ffi_partitioned_python_cpu_callback", kHostCallback},
   });
   const auto* found = std::ranges::find(kRegistry, target, &CustomCallDef::target);
   return found == kRegistry.end() ? kOther : *found;
+}
+
+absl::string_view ConfigBetween(const Instruction& call, absl::string_view start, char end) {
+  const absl::string_view config = call.attrs().backend_config;
+  const size_t found = config.find(start);
+  if (found == absl::string_view::npos) return "";
+  const absl::string_view rest = config.substr(found + start.size());
+  return rest.substr(0, rest.find(end));
 }
 
 absl::Status InferCustomCall(Inference& in) { return Find(in.attrs.target).infer(in); }
@@ -106,12 +121,22 @@ CustomCall CustomCallOf(const Instruction& op) {
   return op.opcode == Opcode::kCustomCall ? Find(op.attrs().target).call : CustomCall::kNone;
 }
 
+absl::StatusOr<int64_t> CallbackIndex(const Instruction& call) {
+  int32_t index = 0;
+  REQUIRE(absl::SimpleAtoi(ConfigBetween(call, "index = ", ':'), &index) && index >= 0,
+          "its backend_config lacks the callback's index");
+  return index;
+}
+
 absl::Status WhyItCannotRun(const Instruction& call) {
   const std::string& target = call.attrs().target;
   if (CustomCallOf(call) == CustomCall::kPallas) {
+    const absl::string_view refusal = ConfigBetween(call, R"("refusal": ")", '"');
+    REQUIRE(refusal.empty(), refusal);
     return Invalid(
-        "is a Pallas kernel (tpu_custom_call), which can be estimated but not run; export it "
-        "with interpret=True");
+        "is a Pallas kernel (tpu_custom_call) in Mosaic's form, which can be estimated but not "
+        "run; "
+        "give the function to tpusim in Python, or export it with interpret=True");
   }
   const bool for_cpu = absl::StartsWith(target, "lapack_");
   return Invalid("the custom call ", Quoted(target), " is not supported",

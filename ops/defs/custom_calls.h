@@ -25,15 +25,23 @@ enum class CustomCall : uint8_t {
   kLu,
   kQr,
 
-  // These can only be estimated.
-  kLeftOutConstant,
+  // A numbered Python function. The runtime takes each to have side effects.
+  kHostCallback,
+
+  // A kernel. It runs only if it calls the computation that JAX's interpreter has made of it.
   kPallas,
+
+  // This can only be estimated.
+  kLeftOutConstant,
 };
 
 // A dump prints a large constant as `{...}`. Where shapes are enough, it becomes a call to this.
 inline constexpr absl::string_view kLeftOutConstantTarget = "constant({...})";
 
 CustomCall CustomCallOf(const Instruction& op);
+
+// Which of the program's Python functions a kHostCallback calls.
+absl::StatusOr<int64_t> CallbackIndex(const Instruction& call);
 
 // For a call that has no kernel: the error, with the cure if there is one.
 absl::Status WhyItCannotRun(const Instruction& call);

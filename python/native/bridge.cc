@@ -43,6 +43,25 @@ nb::tuple Lend(const Tensor& tensor) {
                         Ints(tensor.dims().begin(), tensor.dims().end()), bytes);
 }
 
+HostCallback AsHostCallback(nb::handle host) {
+  return [host](int64_t index, const Tensors& operands,
+                absl::Span<const Shape> shapes) -> absl::StatusOr<Tensors> {
+    const nb::gil_scoped_acquire gil;
+    try {
+      nb::list lent;
+      nb::list types;
+      for (const Tensor& operand : operands) lent.append(Lend(operand));
+      for (const Shape& shape : shapes) types.append(std::string(NumpyTypeName(shape.type)));
+      Tensors results;
+      for (nb::handle array : host(index, lent, types))
+        results.push_back(Borrow(array, shapes.at(results.size()).type));
+      return results;
+    } catch (const std::exception& error) {
+      return Invalid("the callback failed\n", error.what());
+    }
+  };
+}
+
 void RunInterruptibly(const std::function<absl::Status(const std::atomic<bool>& cancelled)>& work) {
   std::atomic<bool> cancelled = false;
   std::future<absl::Status> done = std::async(std::launch::async, work, std::cref(cancelled));

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "ops/tensor/tensor.h"
+#include "runtime/exec/pod.h"
 
 namespace tpusim::python {
 
@@ -33,6 +34,9 @@ Tensor Borrow(nanobind::handle array, DType type);
 
 // (NumPy's name for the type, the shape, the bytes), with the tensor's own memory.
 nanobind::tuple Lend(const Tensor& tensor);
+
+// For PodOptions. `host` is a tpusim._host.Host, and must outlive the result.
+HostCallback AsHostCallback(nanobind::handle host);
 
 // Runs `work` without the GIL. On Ctrl-C it sets the flag, waits for `work` to give up, and raises.
 void RunInterruptibly(const std::function<absl::Status(const std::atomic<bool>& cancelled)>& work);

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "ops/base/text.h"
+#include "ops/import/hlo/parser.h"
 #include "python/native/bridge.h"
-#include "runtime/passes/pipeline.h"
 #include "sim/buckets/buckets_output.h"
 #include "sim/buckets/lengths.h"
 #include "sim/check/check_output.h"
@@ -31,10 +31,22 @@ Tensor Borrow(const Array& array) {
   return python::Borrow(array.first, ValueOrThrow(ParseType(array.second)));
 }
 
+absl::StatusOr<std::string> ConvertStableHlo(absl::string_view module, bool partition) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    const nb::object convert = nb::module_::import_("tpusim.jax._stablehlo").attr("to_hlo");
+    return nb::cast<std::string>(convert(nb::bytes(module.data(), module.size()), partition));
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_ImportError)) return Invalid(kStableHloAdvice);
+    return Invalid(nb::str(error.value()).c_str());
+  }
+}
+
 // The flags that all commands share.
 struct Settings {
   ReadOptions read;
   PodOptions pod;
+  nb::object host;
 
   Settings(const std::optional<std::string>& tpu, std::optional<int64_t> replicas,
            const std::optional<std::string>& precision, std::optional<int64_t> steps,
@@ -45,7 +57,10 @@ struct Settings {
     pod.threads = static_cast<int>(threads.value_or(0));
     pod.max_memory = read.max_memory = max_memory ? *max_memory : DefaultMaxMemory();
     pod.max_iterations = max_iterations.value_or(pod.max_iterations);
+    read.convert_stablehlo = ConvertStableHlo;
   }
+
+  void SetHost(const nb::object& given) { pod.host_callback = AsHostCallback(host = given); }
 
   // Gives `job` the pod's options, and lets Ctrl-C stop it.
   template <class Job>
@@ -76,14 +91,19 @@ std::string Printed(const Print& print) {
   return text.str();
 }
 
+HloFile ParseProgram(const std::string& path, const std::string& text, bool shapes_only) {
+  const nb::gil_scoped_release others_may_run;
+  return {path, ValueOrThrow(ParseHlo(text, path, {.shapes_only = shapes_only}))};
+}
+
 Scenario MakeScenario(const std::string& path, const std::optional<std::string>& text,
                       const std::map<std::string, Array>& arrays,
-                      std::map<std::string, std::string> texts, bool shapes_only,
+                      std::map<std::string, HloFile> parsed, bool shapes_only,
                       const Settings& settings) {
   ReadOptions read = settings.read;
   read.shapes_only = shapes_only;
   for (const auto& [name, array] : arrays) read.tensors[name] = Borrow(array);
-  read.texts = std::move(texts);
+  read.parsed = std::move(parsed);
   return settings.Run([&](const PodOptions&) -> absl::StatusOr<Scenario> {
     if (!text) return LoadScenario(path, read);
     ASSIGN_OR_RETURN(const Json root, At(path, Json::Parse(*text)));
@@ -190,12 +210,10 @@ Rendered EstimateScenario(const Scenario& scenario, const Settings& settings) {
       scenario.path);
 }
 
-Rendered EstimateHlo(const std::string& path, const std::optional<std::string>& text,
-                     const Settings& settings) {
-  const auto predicted = [&](const PodOptions&) -> absl::StatusOr<ScenarioEstimate> {
-    ASSIGN_OR_RETURN(const Module module, text ? At(path, ImportHlo(*text, /*shapes_only=*/true))
-                                               : LoadHlo(path, {.shapes_only = true}));
-    return At(path, EstimateHlo(module, settings.read));
+Rendered EstimateHlo(const std::string& path, const HloFile* parsed, const Settings& settings) {
+  const auto predicted = [&](const PodOptions& pod) -> absl::StatusOr<ScenarioEstimate> {
+    return parsed ? At(path, EstimateHlo(parsed->module, settings.read))
+                  : EstimateFile(path, settings.read, pod);
   };
   return Render(settings.Run(predicted), path);
 }
@@ -286,14 +304,20 @@ NB_MODULE(_native, module) {
                     OptionalInt>(),
            "tpu"_a = nb::none(), "replicas"_a = nb::none(), "precision"_a = nb::none(),
            "steps"_a = nb::none(), "threads"_a = nb::none(), "max_memory"_a = nb::none(),
-           "max_iterations"_a = nb::none());
+           "max_iterations"_a = nb::none())
+      .def("set_host", &Settings::SetHost);
+  const nb::class_<HloFile> hlo(module, "Hlo");
   nb::class_<Rendered>(module, "Rendered")
       .def_ro("json", &Rendered::json)
       .def_ro("text", &Rendered::text)
       .def_ro("html", &Rendered::html);
   nb::class_<Scenario>(module, "Scenario").def_ro("replicas", &Scenario::replicas);
 
-  module.def("read", MakeScenario, "path"_a, "text"_a.none(), "arrays"_a, "texts"_a,
+  module.def("is_stablehlo", [](const nb::bytes& program) {
+    return IsStableHlo({program.c_str(), program.size()});
+  });
+  module.def("parse_hlo", ParseProgram);
+  module.def("read", MakeScenario, "path"_a, "text"_a.none(), "arrays"_a, "parsed"_a,
              "shapes_only"_a, "settings"_a);
   module.def("padded_shapes", PaddedShapes);
   module.def("run", Run);
@@ -301,7 +325,7 @@ NB_MODULE(_native, module) {
   module.def("check", CheckScenario, "scenario"_a, "settings"_a, "rtol"_a.none(), "atol"_a.none(),
              "select"_a);
   module.def("estimate", EstimateScenario);
-  module.def("estimate_hlo", EstimateHlo, "path"_a, "text"_a.none(), "settings"_a);
+  module.def("estimate_hlo", EstimateHlo, "path"_a, "parsed"_a.none(), "settings"_a);
   module.def("buckets", Buckets, "source"_a, "column"_a, "count"_a, "multiple_of"_a, "max"_a.none(),
              "batch"_a.none(), "quadratic"_a, "settings"_a);
   module.def("pad", Pad);

@@ -2,18 +2,24 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, TypeGuard, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Array, dense
+from ._host import CheckHost
 from ._inputs import Carry, Shapes
 from ._job import Job, Settings, StrPath, whole_number
 from ._results import Buckets, Check, Estimate, Run
 
-Program: TypeAlias = Callable[..., Any] | StrPath | Mapping[str, Any]
+Program: TypeAlias = Callable[..., Any] | StrPath | bytes | Mapping[str, Any]
+
+
+def _is_jax(program: Any) -> TypeGuard[Callable[..., Any]]:
+    """A function, or what `jax.export` has made of one."""
+    return callable(program) or hasattr(program, "mlir_module_serialized")
 
 
 def _job(
@@ -23,13 +29,19 @@ def _job(
     for_check: bool = False,
     **options: Any,
 ) -> Job:
-    if callable(program):
+    if _is_jax(program):
         from .jax._function import function_job  # It imports JAX.
 
         return function_job(program, arguments, settings, for_check=for_check, **options)
-    for name, value in {"arguments": arguments, **options}.items():
+    is_module = isinstance(program, bytes | bytearray) or (
+        isinstance(program, str) and "\n" in program
+    )
+    for_estimate = options.pop("for_estimate", False)
+    for name, value in {"arguments": not is_module and arguments, **options}.items():
         if value:
             raise TypeError(f"only a function takes {name}; a scenario states its own")
+    if is_module:
+        return Job.of_module(program, arguments, settings, for_estimate=for_estimate)
     return Job.of(program, settings)
 
 
@@ -82,7 +94,9 @@ def check(
         axis_name=axis_name,
     )
     names = [select] if isinstance(select, str) else list(select)
-    rendered, avoidable = _native.check(job.read(), job.native_settings(), rtol, atol, names)
+    rendered, avoidable = _native.check(
+        job.read(), job.native_settings(CheckHost), rtol, atol, names
+    )
     return Check(rendered, job, avoidable)
 
 
@@ -99,15 +113,17 @@ def estimate(
     Besides what `run` takes, `program` may be an HLO file, or a jitted function that is sharded
     over a `jax.sharding.AbstractMesh`.
     """
-    if callable(program):
+    if _is_jax(program):
         from .jax._function import estimate_job  # It imports JAX.
 
         job = estimate_job(program, arguments, settings, carry, axis_name)
     else:
-        job = _job(program, arguments, settings, carry=carry, axis_name=axis_name)
+        job = _job(
+            program, arguments, settings, carry=carry, axis_name=axis_name, for_estimate=True
+        )
     if job.scenario is None and not job.path.lower().endswith(".json"):
-        text = next(iter(job.texts.values()), None)
-        return Estimate(_native.estimate_hlo(job.path, text, job.native_settings()), job)
+        parsed = next(iter(job.parsed(shapes_only=True).values()), None)
+        return Estimate(_native.estimate_hlo(job.path, parsed, job.native_settings()), job)
     return Estimate(_native.estimate(job.read(shapes_only=True), job.native_settings()), job)
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import Array, from_native, to_native
+from ._arrays import Array, from_native
 
 if TYPE_CHECKING:
-    from ._native import Borrowed, Lent
+    from ._native import Lent
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Host:
     def __init__(self, callbacks: Sequence[Callback]) -> None:
         self._callbacks = callbacks
 
-    def __call__(self, index: int, operands: list["Lent"], dtypes: list[str]) -> list["Borrowed"]:
+    def __call__(self, index: int, operands: list["Lent"], dtypes: list[str]) -> list[Array]:
         results = self._call(index, [from_native(lent) for lent in operands], bool(dtypes))
         # The copy is for a callback that fills one buffer again and again.
-        return [to_native(np.array(*pair)) for pair in zip(results, dtypes, strict=True)]
+        return [np.array(*pair, order="C") for pair in zip(results, dtypes, strict=True)]
 
     def _call(self, index: int, operands: list[Array], has_results: bool) -> Sequence[Any]:
         return self._callbacks[index](*operands)

@@ -1,9 +1,10 @@
 """A scenario with its files, in memory or on disk."""
 
+import functools
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, cast
@@ -12,7 +13,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, dense, to_native
-from ._host import Callback
+from ._host import Callback, Host
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -66,6 +67,12 @@ def _setting(name: str, value: Any) -> int | str:
     return str(os.fspath(value))
 
 
+@functools.lru_cache(maxsize=32)
+def parse_hlo(name: str, text: str, shapes_only: bool) -> _native.Hlo:
+    """The result also keeps what has been compiled of it."""
+    return _native.parse_hlo(name, text, shapes_only)
+
+
 @dataclass
 class Job:
     settings: Settings
@@ -100,6 +107,24 @@ class Job:
         job.scenario = job.encode(source)
         return job
 
+    @staticmethod
+    def of_module(
+        module: str | bytes, arguments: Sequence[Any], settings: Settings, *, for_estimate: bool
+    ) -> "Job":
+        """HLO or StableHLO in memory. `estimate` needs no arguments, and so no scenario."""
+        data = module.encode() if isinstance(module, str) else bytes(module)
+        is_alone = for_estimate and not arguments
+        job = Job(settings, "program")
+        if _native.is_stablehlo(data):
+            from .jax._stablehlo import to_hlo  # It imports JAX.
+
+            data = to_hlo(data, partition=is_alone).encode()
+        name = job.add_text("program.hlo", data.decode(errors="replace"))
+        if not is_alone:
+            inputs = [{"name": f"args[{i}]", "value": value} for i, value in enumerate(arguments)]
+            job.scenario = job.encode({"inputs": inputs}) | {"program": {"hlo": name}}
+        return job
+
     def add_array(self, value: Any) -> dict[str, str]:
         name = f"array{len(self.arrays)}.npy"
         self.arrays[name] = dense(value)
@@ -126,15 +151,20 @@ class Job:
             return self.add_array(value) if is_tensor else self.encode(plain(value))
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
-    def native_settings(self) -> _native.Settings:
-        return _native.Settings(**self.settings)
+    def native_settings(self, host: type[Host] = Host) -> _native.Settings:
+        settings = _native.Settings(**self.settings)
+        if self.callbacks:
+            settings.set_host(host(self.callbacks))
+        return settings
+
+    def parsed(self, *, shapes_only: bool) -> dict[str, _native.Hlo]:
+        return {name: parse_hlo(name, text, shapes_only) for name, text in self.texts.items()}
 
     def read(self, *, shapes_only: bool = False) -> _native.Scenario:
         text = None if self.scenario is None else json.dumps(self.scenario, default=plain)
         arrays = {name: to_native(array) for name, array in self.arrays.items()}
-        return _native.read(
-            self.path, text, arrays, self.texts, shapes_only, self.native_settings()
-        )
+        parsed = self.parsed(shapes_only=shapes_only)
+        return _native.read(self.path, text, arrays, parsed, shapes_only, self.native_settings())
 
     def save(self, folder: StrPath) -> Path:
         if self.scenario is None and not self.texts:

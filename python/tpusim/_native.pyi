@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypedDict
 
 from numpy.typing import NDArray
@@ -19,6 +20,11 @@ class Settings:
         max_memory: int | None = None,
         max_iterations: int | None = None,
     ) -> None: ...
+    def set_host(
+        self, host: Callable[[int, list[Lent], list[str]], list[NDArray[Any]]], /
+    ) -> None: ...
+
+class Hlo: ...
 
 class Rendered:
     json: str
@@ -35,11 +41,13 @@ class Ran(TypedDict):
     waste: float
     text: str
 
+def is_stablehlo(program: bytes, /) -> bool: ...
+def parse_hlo(path: str, text: str, shapes_only: bool, /) -> Hlo: ...
 def read(
     path: str,
     text: str | None,
     arrays: dict[str, Borrowed],
-    texts: dict[str, str],
+    parsed: dict[str, Hlo],
     shapes_only: bool,
     settings: Settings,
 ) -> Scenario: ...
@@ -54,7 +62,7 @@ def check(
     select: list[str],
 ) -> tuple[Rendered, list[str]]: ...
 def estimate(scenario: Scenario, settings: Settings, /) -> Rendered: ...
-def estimate_hlo(path: str, text: str | None, settings: Settings) -> Rendered: ...
+def estimate_hlo(path: str, parsed: Hlo | None, settings: Settings) -> Rendered: ...
 def buckets(
     source: str | NDArray[Any],
     column: str,

@@ -1,6 +1,7 @@
 #include "runtime/exec/core.h"
 
 #include "ops/base/limit.h"
+#include "ops/cpu/kernel/subnormals.h"
 
 namespace tpusim {
 
@@ -62,6 +63,8 @@ absl::Status Interpreter::Execute(const Thunk& thunk, Core& core) {
     case Kind::kCoreId:
       results_[0] = Tensor::Scalar(DType::kU32, replica_);
       break;
+    case Kind::kCallback:
+      return At(thunk.instruction->Describe(), CallHost(thunk));
     case Kind::kBranch: {
       const int64_t selector = ToInt(operands_[0]->at(0));
       const int64_t branch = operands_[0]->type() == DType::kPred ? 1 - selector : selector;
@@ -93,6 +96,24 @@ absl::Status Interpreter::Execute(const Thunk& thunk, Core& core) {
     case Kind::kEnd:
       break;
   }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::CallHost(const Thunk& thunk) {
+  const size_t count = thunk.results.size() - 1;
+  results_[count] = *operands_.back();
+  if (!pod_.options.host_callback) {
+    REQUIRE(count == 0, "this is a Python callback, which only runs from Python");
+    return absl::OkStatus();
+  }
+  Tensors operands;
+  for (size_t i = 0; i + 1 < operands_.size(); ++i) operands.push_back(*operands_[i]);
+  const absl::Span<const Shape> shapes(thunk.instruction->shapes.data(), count);
+  const SubnormalsScope as_on_the_host(Subnormals::kKept);
+  ASSIGN_OR_RETURN(Tensors given, pod_.options.host_callback(thunk.index, operands, shapes));
+  REQUIRE(std::ranges::equal(shapes, given, {}, {}, &Tensor::shape), "the callback does not give ",
+          ShapesText(shapes));
+  std::ranges::move(given, results_.begin());
   return absl::OkStatus();
 }
 

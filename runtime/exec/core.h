@@ -41,6 +41,7 @@ class Interpreter {
   absl::Status Run(Core& core, bool on_host);
   absl::Status Execute(const Thunk& thunk, Core& core);
   absl::Status RunKernel(const Thunk& thunk);
+  absl::Status CallHost(const Thunk& thunk);
 
   PodContext& pod_;
   Worker& worker_;

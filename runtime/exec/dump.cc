@@ -19,6 +19,7 @@ absl::string_view NameOf(Thunk::Kind kind) {
     case kMove:       return "move";
     case kFeed:       return "feed";
     case kCoreId:     return "core-id";
+    case kCallback:   return "callback";
     case kBranch:     return "branch";
     case kJump:       return "jump";
     case kRepeat:     return "repeat";
@@ -83,7 +84,8 @@ absl::StatusOr<std::string> Dump(absl::string_view point, const Module& module,
     if (pass == point) text = PrintModule(after);
   };
   absl::StatusOr<Module> program = module;
-  for (Stage stage : {Stage::kImport, Stage::kInline, Stage::kExpand, Stage::kSpecialize}) {
+  for (Stage stage :
+       {Stage::kImport, Stage::kOrder, Stage::kInline, Stage::kExpand, Stage::kSpecialize}) {
     program = RunPasses(stage, *std::move(program), context);
     if (text) return *text;
     RETURN_IF_ERROR(program.status());

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "runtime/passes/pipeline.h"
@@ -10,7 +11,7 @@ namespace tpusim {
 
 struct Plan;
 
-// A module, compiled for a number of replicas.
+// A module, compiled for a number of replicas. Copies share their plans, also between threads.
 class Executable {
  public:
   static absl::StatusOr<Executable> Compile(const Module& module, int64_t replicas,
@@ -25,11 +26,20 @@ class Executable {
   // Whether `entry` has one more parameter than the module had, for the stateful `rng`.
   bool takes_rng_key() const { return takes_rng_key_; }
 
+  // The module's own. `entry` may have a token after them.
+  size_t result_count() const { return result_count_; }
+
  private:
   bool takes_rng_key_ = false;
   Module module_;
   PassContext context_;
-  std::map<std::vector<bool>, std::shared_ptr<const Plan>> plans_;
+  size_t result_count_ = 0;
+
+  struct Plans {
+    std::mutex mutex;
+    std::map<std::vector<bool>, std::shared_ptr<const Plan>> by_shared_arguments;
+  };
+  std::shared_ptr<Plans> plans_ = std::make_shared<Plans>();
 };
 
 }  // namespace tpusim

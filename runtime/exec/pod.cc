@@ -231,6 +231,7 @@ absl::StatusOr<std::vector<PerReplica>> Pod::Run(Executable& executable,
   for (bool shared : plan->shared_results)
     pod.results.push_back({Tensors(shared ? 1 : options.replicas)});
   RETURN_IF_ERROR(Scheduler(pod, peers, state_->threads).Run());
+  pod.results.resize(executable.result_count());
   RETURN_IF_ERROR(peers.ShareResults(pod.results, worker()));
   return std::move(pod.results);
 }

@@ -30,6 +30,11 @@ struct Argument {
   std::function<Tensor(int64_t replica, Worker& worker)> make;
 };
 
+// Serves the program's callback number `index`, whose results have `shapes`. Cores call it from any
+// thread, each in the order of its program.
+using HostCallback = std::function<absl::StatusOr<Tensors>(int64_t index, const Tensors& operands,
+                                                           absl::Span<const Shape> shapes)>;
+
 struct PodOptions {
   int64_t replicas = 1;
   int threads = 0;  // 0: one for each processor that the process may use.
@@ -37,6 +42,7 @@ struct PodOptions {
   int64_t max_memory = std::numeric_limits<int64_t>::max();
   const std::atomic<bool>* cancelled = nullptr;
   Transport* transport = nullptr;  // Spreads the replicas over several processes.
+  HostCallback host_callback;      // Without it, a callback that gives no results is skipped.
 };
 
 // Simulated cores on a pool of host threads. Results are the same bits for any number of threads.

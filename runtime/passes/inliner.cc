@@ -6,6 +6,7 @@
 //   y = f32[4] call(x, c), add          y = f32[<=4] add(x, c)
 #include "ops/base/text.h"
 #include "ops/builder/builder.h"
+#include "ops/defs/custom_calls.h"
 #include "ops/defs/op_table.h"
 #include "runtime/passes/core_groups.h"
 #include "runtime/passes/passes.h"
@@ -59,8 +60,9 @@ Sizes ReshapedSizes(const Instruction& reshape, Value x, Builder& b) {
 
 class Inliner {
  public:
-  Inliner(const Module& module, int64_t replicas)
+  Inliner(const Module& module, int64_t replicas, Inlining inlining)
       : module_(module),
+        inlining_(inlining),
         grid_{replicas,
               module.StatedCores() == replicas ? std::max<int64_t>(module.partition_count, 1) : 1} {
   }
@@ -88,6 +90,12 @@ class Inliner {
 
   Values Translate(const Instruction& op, Values operands, Builder& b) {
     switch (op.opcode) {
+      case Opcode::kCustomCall:
+        if (inlining_ == Inlining::kAsOnTpu || CustomCallOf(op) != CustomCall::kPallas ||
+            op.called.empty()) {
+          break;
+        }
+        [[fallthrough]];
       case Opcode::kCall:
       case Opcode::kFusion:
         return Splice(*op.called[0], operands, OriginPtr(b.origin()), b);
@@ -199,6 +207,7 @@ class Inliner {
   }
 
   const Module& module_;
+  const Inlining inlining_;
   const CoreGrid grid_;
   CoreLists last_groups_;
   absl::flat_hash_map<const Computation*, ComputationPtr> functions_;
@@ -210,7 +219,7 @@ absl::Status InlineCalls(Module& module, const PassContext& context) {
   REQUIRE(module.StatedCores() == 0 || module.StatedCores() == context.replicas,
           "the program is for ", module.StatedCores(), " replicas, not ", context.replicas);
   ASSIGN_OR_RETURN(module.entry,
-                   Inliner(module, context.replicas)
+                   Inliner(module, context.replicas, context.inlining)
                        .Flatten(*module.entry, ShapesOf(module.entry->parameters), nullptr));
   return absl::OkStatus();
 }

@@ -11,6 +11,9 @@ using Pass = absl::Status(Module& module, const PassContext& context);
 // makes the entry one replica's program: its parameters and results are the local arrays.
 Pass LocalizeShardMap;
 
+// Chains the host callbacks by a token, which becomes the entry's last result.
+Pass OrderCallbacks;
+
 // Inlines calls and fusions, marks bounded dimensions, and spells out groups.
 Pass InlineCalls;
 

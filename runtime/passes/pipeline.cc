@@ -15,6 +15,8 @@ struct NamedPass {
 constexpr auto kPasses = std::to_array<NamedPass>({
     {Stage::kImport, "localize-shard-map", LocalizeShardMap},
 
+    {Stage::kOrder, "order-callbacks", OrderCallbacks},
+
     {Stage::kInline, "inline", InlineCalls},
     {Stage::kInline, "expand-custom-calls", ExpandCustomCalls},
     {Stage::kInline, "expand-batch-norm", ExpandBatchNorm},
@@ -55,8 +57,10 @@ absl::StatusOr<Module> ImportHlo(absl::string_view text, bool shapes_only) {
   return At("1:1", RunPasses(Stage::kImport, std::move(module), {}));
 }
 
-absl::StatusOr<ComputationPtr> InlineModule(const Module& module, int64_t replicas) {
-  ASSIGN_OR_RETURN(const Module inlined, RunPasses(Stage::kInline, module, {replicas}));
+absl::StatusOr<ComputationPtr> InlineModule(const Module& module, int64_t replicas,
+                                            Inlining inlining) {
+  ASSIGN_OR_RETURN(const Module inlined,
+                   RunPasses(Stage::kInline, module, {.replicas = replicas, .inlining = inlining}));
   return inlined.entry;
 }
 

@@ -20,16 +20,21 @@ struct CompileOptions {
   std::function<void(absl::string_view pass, const Module& module)> observe;
 };
 
+// Whether a Pallas kernel gives way to its interpreted body, or stays one op as on a TPU.
+enum class Inlining : bool { kAll, kAsOnTpu };
+
 // What passes know besides the module.
 struct PassContext {
   int64_t replicas = 1;
   CompileOptions options;
   std::vector<bool> shared_parameters;  // Which are equal on all replicas. Only for kSpecialize.
+  Inlining inlining = Inlining::kAll;
 };
 
 // The passes run in these groups, in this order.
 enum class Stage : uint8_t {
   kImport,      // Gives the program its signature.
+  kOrder,       // Only for a run: ties side effects to the results, before dead code is dropped.
   kInline,      // Leaves the ops that a TPU would run.
   kExpand,      // Leaves the ops that the host has kernels for.
   kSpecialize,  // For one choice of which arguments the replicas share.
@@ -53,6 +58,7 @@ absl::StatusOr<Module> ImportHlo(absl::string_view text, bool shapes_only = fals
 //  - Groups list core numbers (`global_ids`), and replica-id and partition-id come from core-id.
 //  - Batch norm is spelled out, and so are the custom calls that plain HLO can say.
 // Dead instructions may stay; see Computation::Live.
-absl::StatusOr<ComputationPtr> InlineModule(const Module& module, int64_t replicas);
+absl::StatusOr<ComputationPtr> InlineModule(const Module& module, int64_t replicas,
+                                            Inlining inlining = Inlining::kAll);
 
 }  // namespace tpusim

@@ -25,6 +25,7 @@ struct Thunk {
     kMove,  // Result i is operand i.
     kFeed,  // The result is argument `index`.
     kCoreId,
+    kCallback,    // Host callback `index`. The last operand is a token, and is the last result.
     kBranch,      // To the target that the operand selects. A pred selects the first if true.
     kJump,        // To targets[0].
     kRepeat,      // The same, back to the start of a loop.

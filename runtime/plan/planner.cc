@@ -12,6 +12,7 @@
 #include "ops/analysis/loops.h"
 #include "ops/analysis/uniformity.h"
 #include "ops/cpu/kernels.h"
+#include "ops/defs/custom_calls.h"
 #include "ops/defs/op_table.h"
 #include "runtime/plan/phases.h"
 #include "runtime/plan/plan_writer.h"
@@ -189,6 +190,9 @@ class Planner {
     Thunk thunk{.kind = Kind::kKernel};
     if (op.opcode == Opcode::kCoreId) {
       thunk.kind = Kind::kCoreId;
+    } else if (CustomCallOf(op) == CustomCall::kHostCallback) {
+      thunk.kind = Kind::kCallback;
+      ASSIGN_OR_RETURN(thunk.index, At(op.Describe(), CallbackIndex(op)));
     } else if (op.op_class() == OpClass::kCollective) {
       thunk.kind = Kind::kContribute;
       ASSIGN_OR_RETURN(thunk.index, writer_.CollectiveFor(op, /*alone=*/scope.mode == Mode::kPod));

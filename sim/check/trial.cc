@@ -41,7 +41,7 @@ absl::StatusOr<TrialRunner::Forms*> TrialRunner::FormsOf(const StepSpec& spec) {
   // Forgets the programs that the simulation no longer keeps.
   std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
   Forms forms{spec.program};
-  ASSIGN_OR_RETURN(forms.inlined, InlineModule(spec.module(), spec.scenario->replicas));
+  ASSIGN_OR_RETURN(forms.inlined, InlineModule(spec.module(), spec.scenario->cores()));
   for (int output = 0; output < std::ssize(spec.scenario->outputs); ++output) {
     forms.keeps_padding.push_back(KeepsPadding(spec, output));
   }
@@ -52,7 +52,7 @@ absl::StatusOr<Program> TrialRunner::Unrounded(const absl::StatusOr<ComputationP
   RETURN_IF_ERROR(entry.status());
   Program program{.module = {.entry = *entry}};
   ASSIGN_OR_RETURN(program.executable,
-                   Executable::Compile(program.module, simulation_.scenario().replicas,
+                   Executable::Compile(program.module, simulation_.scenario().cores(),
                                        {.round_products = false}));
   return program;
 }

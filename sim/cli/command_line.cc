@@ -5,6 +5,7 @@
 #include <new>
 
 #include "sim/cli/flags.h"
+#include "sim/cli/stablehlo.h"
 #include "sim/io/atomic_file.h"
 
 namespace tpusim {
@@ -43,6 +44,7 @@ absl::StatusOr<Outcome> ParseAndRun(std::vector<std::string> arguments, const Op
   }
   Options& options = invocation.options;
   options.read.max_memory = options.pod.max_memory;
+  options.read.convert_stablehlo = ConvertInPython;
   RETURN_IF_ERROR(NoteDestinations(options));
   try {
     return kCommands[static_cast<int>(invocation.command)](options, terminal);

@@ -181,7 +181,7 @@ absl::StatusOr<ScenarioEstimate> EstimateFile(const std::string& path, ReadOptio
     ASSIGN_OR_RETURN(const Scenario scenario, LoadScenario(path, read));
     return EstimateScenario(scenario, pod);
   }
-  ASSIGN_OR_RETURN(const Module module, LoadHlo(path, read));
+  ASSIGN_OR_RETURN(const Module module, LoadHlo(path, read, /*partition=*/true));
   return At(path, EstimateHlo(module, read));
 }
 

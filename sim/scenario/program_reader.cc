@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
+#include "ops/import/hlo/parser.h"
 #include "runtime/passes/pipeline.h"
 
 namespace tpusim {
@@ -97,13 +98,6 @@ absl::StatusOr<NamedOp> ReadOp(const Json& unnamed, TensorReader& tensors) {
   return op;
 }
 
-absl::StatusOr<Module> ParseHlo(absl::string_view text, const std::string& path,
-                                const ReadOptions& options) {
-  absl::StatusOr<Module> module = ImportHlo(WithoutByteOrderMark(text), options.shapes_only);
-  REQUIRE(module.ok(), path, ":", module.status().message());
-  return module;
-}
-
 double ParameterElements(const HloFile& file) {
   double elements = 0;
   for (Value parameter : file.module.entry->parameters) {
@@ -112,20 +106,40 @@ double ParameterElements(const HloFile& file) {
   return elements;
 }
 
-absl::Status ReadHloFiles(const Json& json, const ReadOptions& options, TensorReader& tensors,
-                          Scenario& scenario) {
+absl::StatusOr<HloFile> ReadHloFile(const std::string& name, const ReadOptions& options,
+                                    TensorReader& tensors) {
+  if (options.parsed.contains(name)) return options.parsed.at(name);
+  ASSIGN_OR_RETURN(const std::string path, tensors.Locate(name));
+  const auto given = options.texts.find(name);
+  ASSIGN_OR_RETURN(Module module, given == options.texts.end()
+                                      ? LoadHlo(path, options)
+                                      : ParseHlo(given->second, path, options));
+  return HloFile{path, std::move(module)};
+}
+
+absl::StatusOr<std::vector<HloFile>> ReadHloFiles(const Json& json, const ReadOptions& options,
+                                                  TensorReader& tensors) {
   const std::vector<Json> items = json.is_list() ? *json.Items() : std::vector{json};
   if (items.empty()) return json.Error("the list of files is empty");
+  std::vector<HloFile> files;
   for (const Json& item : items) {
     ASSIGN_OR_RETURN(const std::string name, item.AsString());
-    ASSIGN_OR_RETURN(const std::string path, At(item.path(), tensors.Locate(name)));
-    const auto given = options.texts.find(name);
-    ASSIGN_OR_RETURN(Module module, At(item.path(), given == options.texts.end()
-                                                        ? LoadHlo(path, options)
-                                                        : ParseHlo(given->second, path, options)));
-    scenario.hlo_files.push_back({path, std::move(module)});
+    ASSIGN_OR_RETURN(files.emplace_back(), At(item.path(), ReadHloFile(name, options, tensors)));
   }
-  std::ranges::stable_sort(scenario.hlo_files, {}, ParameterElements);
+  return files;
+}
+
+absl::Status PairWithSharded(const Json& json, const ReadOptions& options, TensorReader& tensors,
+                             std::vector<HloFile>& files) {
+  ASSIGN_OR_RETURN(const std::vector<HloFile> sharded, ReadHloFiles(json, options, tensors));
+  if (sharded.size() != files.size()) return json.Error("it needs one file for each in 'hlo'");
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (!std::ranges::equal(files[i].module.entry->parameters, sharded[i].module.entry->parameters,
+                            {}, &Value::rank, &Value::rank)) {
+      return json.Error(sharded[i].path, " does not take shards of what ", files[i].path, " takes");
+    }
+    files[i].sharded = sharded[i].module;
+  }
   return absl::OkStatus();
 }
 
@@ -193,9 +207,23 @@ Ints BindByName(const std::vector<std::string>& names, const Module& module) {
 
 }  // namespace
 
-absl::StatusOr<Module> LoadHlo(const std::string& path, const ReadOptions& options) {
+absl::StatusOr<Module> ParseHlo(absl::string_view text, const std::string& path,
+                                const ReadOptions& options, bool partition) {
+  text = WithoutByteOrderMark(text);
+  const bool is_converted = options.convert_stablehlo && IsStableHlo(text);
+  std::string converted;
+  if (is_converted) {
+    ASSIGN_OR_RETURN(converted, At(path, options.convert_stablehlo(text, partition)));
+  }
+  absl::StatusOr<Module> module = ImportHlo(is_converted ? converted : text, options.shapes_only);
+  REQUIRE(module.ok(), path, is_converted ? ", as HLO:" : ":", module.status().message());
+  return module;
+}
+
+absl::StatusOr<Module> LoadHlo(const std::string& path, const ReadOptions& options,
+                               bool partition) {
   ASSIGN_OR_RETURN(const Bytes text, ReadTextBytes(path));
-  return ParseHlo(text.view(), path, options);
+  return ParseHlo(text.view(), path, options, partition);
 }
 
 absl::StatusOr<Placeholders> ReadProgram(const Json& root, const ReadOptions& options,
@@ -211,13 +239,17 @@ absl::StatusOr<Placeholders> ReadProgram(const Json& root, const ReadOptions& op
   }
   if (!json.is_object())
     return json.Expected(R"(a list of ops, {"hlo": ...} or {"graph_def": ...})");
-  RETURN_IF_ERROR(json.CheckKeys({"hlo", "graph_def"}));
+  RETURN_IF_ERROR(json.CheckKeys({"hlo", "sharded_hlo", "graph_def"}));
   const std::optional<Json> hlo = json.Find("hlo");
   if (hlo.has_value() == json.Find("graph_def").has_value()) {
     return json.Error("give either 'hlo' or 'graph_def'");
   }
   if (hlo) {
-    RETURN_IF_ERROR(ReadHloFiles(*hlo, options, tensors, scenario));
+    ASSIGN_OR_RETURN(scenario.hlo_files, ReadHloFiles(*hlo, options, tensors));
+    if (const std::optional<Json> sharded = json.Find("sharded_hlo")) {
+      RETURN_IF_ERROR(PairWithSharded(*sharded, options, tensors, scenario.hlo_files));
+    }
+    std::ranges::stable_sort(scenario.hlo_files, {}, ParameterElements);
     return Placeholders{};
   }
   ASSIGN_OR_RETURN(const Json file, json.Get("graph_def"));

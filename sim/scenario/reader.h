@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,6 +13,10 @@ namespace tpusim {
 
 // 80% of the memory of this machine or of its cgroup, and at most what `ulimit -v` leaves.
 int64_t DefaultMaxMemory();
+
+// Gives HLO text. With `partition` it is one device's program, and otherwise the module as it is.
+using StableHloConverter =
+    std::function<absl::StatusOr<std::string>(absl::string_view module, bool partition)>;
 
 struct ReadOptions {
   // These override the scenario's own.
@@ -27,6 +32,9 @@ struct ReadOptions {
 
   // Takes HLO whose constants were left out, which can be estimated but not run.
   bool shapes_only = false;
+
+  // Without it StableHLO is refused.
+  StableHloConverter convert_stablehlo;
 
   // Stand-ins for files, by the path that the scenario gives. Tensors are used without a copy.
   std::map<std::string, Tensor> tensors;
@@ -47,7 +55,10 @@ absl::StatusOr<Scenario> ReadScenario(const Json& root, const std::string& path,
                                       const ReadOptions& options);
 absl::StatusOr<Scenario> LoadScenario(const std::string& path, const ReadOptions& options);
 
-// A file of HLO text. Errors start with "path:line:column".
-absl::StatusOr<Module> LoadHlo(const std::string& path, const ReadOptions& options = {});
+// HLO text or StableHLO, which alone can be partitioned. Errors start with `path`.
+absl::StatusOr<Module> ParseHlo(absl::string_view text, const std::string& path,
+                                const ReadOptions& options, bool partition = false);
+absl::StatusOr<Module> LoadHlo(const std::string& path, const ReadOptions& options = {},
+                               bool partition = false);
 
 }  // namespace tpusim

@@ -34,7 +34,7 @@ class Parser {
       : lexer_(text), text_(text), shapes_only_(shapes_only) {}
 
   absl::StatusOr<Module> Parse() {
-    RefuseStableHlo();
+    REQUIRE(!IsStableHlo(text_), "1:1: ", kStableHloAdvice);
     ParseHeader();
     sources_.Parse(lexer_);
     bool has_entry = false;
@@ -64,19 +64,6 @@ class Parser {
     const Definition* root = nullptr;
     const Definition* last = nullptr;
   };
-
-  void RefuseStableHlo() {
-    const size_t start = lexer_.position();
-    const bool looks_like_mlir =
-        lexer_.TakeWord("module") || lexer_.TakeWord("func.func") || lexer_.Peek() == '#';
-    if ((looks_like_mlir && absl::StrContains(text_, "func.func")) ||
-        absl::StartsWith(text_, "ML\xefR")) {
-      lexer_.FailAt(start,
-                    "this is StableHLO, and tpusim reads HLO. Print it with "
-                    "lower(...).as_text(dialect=\"hlo\")");
-    }
-    lexer_.Rewind(start);
-  }
 
   void ParseHeader() {
     if (!lexer_.TakeWord("HloModule")) return;
@@ -366,6 +353,15 @@ class Parser {
 };
 
 }  // namespace
+
+bool IsStableHlo(absl::string_view program) {
+  Lexer lexer(program);
+  if (lexer.TakeWord("HloModule")) return false;
+  const bool looks_like_mlir =
+      lexer.TakeWord("module") || lexer.TakeWord("func.func") || lexer.Peek() == '#';
+  return absl::StrContains(program, "ML\xefR") ||
+         (looks_like_mlir && absl::StrContains(program, "func.func"));
+}
 
 absl::StatusOr<Module> ParseModule(absl::string_view text, bool shapes_only) {
   return Parser(text, shapes_only).Parse();

@@ -132,20 +132,18 @@ class Trace:
 
     @functools.cached_property
     def lowering(self) -> Lowering:
-        return Lowering(self._traced, is_manual=self._is_manual, donated=self._donated())
+        return Lowering(self._traced, is_manual=self._is_manual, donated=_donated(self.jaxpr))
 
     def has_callbacks(self) -> bool:
         return "lowering" in vars(self) and bool(self.lowering.callbacks)
 
-    def _donated(self) -> list[int]:
-        """The arguments that go straight to a jitted function that donates them."""
-        given = {
-            id(variable)
-            for equation in self.jaxpr.eqns
-            for variable, donated in zip(
-                equation.invars, equation.params.get("donated_invars", ()), strict=False
-            )
-            if donated
-        }
-        variables = getattr(self.jaxpr, "jaxpr", self.jaxpr).invars
-        return [i for i, variable in enumerate(variables) if id(variable) in given]
+
+def _donated(jaxpr: Any) -> list[int]:
+    """The arguments that go straight to a jitted function that donates them."""
+    given: set[int] = set()
+    for equation in jaxpr.eqns:
+        positions = [i for i, flag in enumerate(equation.params.get("donated_invars", ())) if flag]
+        if equation.primitive.name == "shard_map":
+            positions = _donated(equation.params["jaxpr"])
+        given.update(id(equation.invars[i]) for i in positions)
+    return [i for i, variable in enumerate(jaxpr.invars) if id(variable) in given]

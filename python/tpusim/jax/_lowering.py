@@ -11,12 +11,13 @@ import numpy as np
 from jax._src import config
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
+from jaxlib import _jax
 
 from .._arrays import Array
 from .._host import Callback
 from . import _callbacks, _pallas
-from ._entry import Entry
-from ._partitioner import device_program, manual_program
+from ._entry import Entry, tensor_type
+from ._partitioner import count_partitions, device_program, unpartitioned_program
 
 _RULES = (*_callbacks.RULES, *_pallas.RULES)
 _MAX_EMBEDDED_BYTES = 1 << 18  # A larger captured array is not worth printing and parsing.
@@ -64,12 +65,12 @@ class Lowering:
         self._texts: dict[tuple[Any, ...], str] = {}
         module = lowered.stablehlo()
         self._bytecode = bytes(mlir.module_to_bytecode(module))
+        if lowered.compile_args["shape_poly_state"].uses_dim_vars:  # It calls an export.
+            self._bytecode = _jax.mlir.refine_polymorphic_shapes(self._bytecode, enable_shardy=True)
         self.constants = dict(self._hoisted)
         """The large arrays that the function captures, by their digests."""
         self.callbacks: list[Callback] = list(lowered.compile_args["host_callbacks"])
-        self.partitions: int = module.operation.attributes["mhlo.num_partitions"].value
-        if is_manual:
-            self.partitions = 1
+        self.partitions = 1 if is_manual else count_partitions(module)
 
     def text(self, constants: Mapping[str, Array], *, whole: bool) -> str:
         """The parameters are the arguments and then `constants`, which hold this one's own.
@@ -87,15 +88,12 @@ class Lowering:
         with mlir.make_ir_context(), ir.Location.unknown():
             module = ir.Module.parse(self._bytecode)
             entry = Entry(module)
-            types = [
-                ir.RankedTensorType.get(array.shape, mlir.dtype_to_ir_type(array.dtype))
-                for array in constants.values()
-            ]
-            entry.move_constants_last(types, [list(constants).index(k) for k, _ in self._hoisted])
+            types = [tensor_type(array) for array in constants.values()]
+            entry.move_last(types, [list(constants).index(k) for k, _ in self._hoisted])
             entry.donate(self._donated)
             if whole:
-                entry.make_whole()
+                entry.make_whole(self.partitions)
             edited = bytes(mlir.module_to_bytecode(module))
         if self._is_manual:
-            return manual_program(edited)
-        return device_program(edited, replicate_open=whole).text
+            return unpartitioned_program(edited)
+        return device_program(edited).text

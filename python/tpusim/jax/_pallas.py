@@ -11,10 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax._src import config
-from jax._src.pallas import core, hlo_interpreter, pallas_call
+from jax._src.pallas import mpmd, pallas_call
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
+from jax.sharding import ManualAxisType
 from jaxlib.mlir.dialects import func, stablehlo
+
+from ._entry import tensor_type
 
 
 def _outline(context: Any, rule: Callable[..., Any], operands: Sequence[Any], types: Any) -> str:
@@ -32,38 +35,48 @@ def _outline(context: Any, rule: Callable[..., Any], operands: Sequence[Any], ty
     return str(name)
 
 
-def _lower_kernel(context: Any, *operands: Any, interpret: Any, **parameters: Any) -> Any:
-    described = {"kernel_name": parameters["name"] or parameters["jaxpr"].debug_info.func_name}
-    types = [
-        ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))
-        for aval in map(core.jax_core.physical_aval, context.avals_out)
-    ]
-    interpreter = functools.partial(hlo_interpreter.pallas_call_hlo_interpret, **parameters)
-    called = []
+def _lower_kernel(
+    lower: Callable[..., Any], context: Any, *operands: Any, **parameters: Any
+) -> Any:
+    jaxpr = parameters.get("jaxpr") or parameters["jaxprs"][0]
+    name = parameters["name"] or jaxpr.debug_info.func_name
+    described: dict[str, Any] = {"kernel_name": name}
+    types = [tensor_type(aval) for aval in context.avals_out]
+    interpreter = functools.partial(lower, **parameters | {"interpret": True})
+    bodies = []
     try:
         # The interpreter mixes its own counters with values that vary over a shard_map's axes.
         with config._check_vma(False):
-            called.append(_outline(context, mlir.lower_fun(interpreter), operands, types))
+            avals = [aval.update(manual_axis_type=ManualAxisType()) for aval in context.avals_in]
+            body = _outline(context.replace(avals_in=avals), interpreter, operands, types)
+        bodies.append(ir.FlatSymbolRefAttr.get(body))
     except Exception as error:  # It can still be estimated.
-        described["refusal"] = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        refusal = f"JAX's interpreter cannot run the Pallas kernel '{name}': {reason}"
+        described["refusal"] = refusal.replace('"', "'")
     if cost := parameters["cost_estimate"]:
         figures = "flops", "transcendentals", "bytes_accessed"
-        described["custom_call_config"] = {
-            "cost_estimate": {key: int(getattr(cost, key)) for key in figures}
-        }
-    first = parameters["grid_mapping"].num_dynamic_grid_bounds
+        stated = {key: int(getattr(cost, key)) for key in figures}
+        described["custom_call_config"] = {"cost_estimate": stated}
+    first = getattr(parameters.get("grid_mapping"), "num_dynamic_grid_bounds", 0)
     aliases = [
         stablehlo.OutputOperandAlias.get([result] if len(types) > 1 else [], first + operand, [])
-        for operand, result in parameters["input_output_aliases"]
+        for operand, result in dict(parameters["input_output_aliases"]).items()
     ]
     return stablehlo.CustomCallOp(
         types,
         operands,
         "tpu_custom_call",
         backend_config=ir.StringAttr.get(json.dumps(described)),
-        called_computations=ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(name) for name in called]),
+        called_computations=ir.ArrayAttr.get(bodies),
         output_operand_aliases=ir.ArrayAttr.get(aliases),
     ).results
 
 
-RULES = ((pallas_call.pallas_call_p, _lower_kernel),)
+RULES = (
+    (
+        pallas_call.pallas_call_p,
+        functools.partial(_lower_kernel, pallas_call._pallas_call_lowering),
+    ),
+    (mpmd.mpmd_map_p, functools.partial(_lower_kernel, mpmd._mpmd_map_fallback_lowering)),
+)

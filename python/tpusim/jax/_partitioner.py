@@ -6,6 +6,7 @@ module and ends the compilation before any code is generated.
 """
 
 import functools
+import math
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from jax.extend import backend
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
 from jaxlib import _hlo, _jax, _xla, xla_client
+from jaxlib.mlir.dialects import sdy
 
 from .._native import Error
 
@@ -60,14 +62,11 @@ class DeviceProgram:
     """An OpSharding, a tuple one for several results, or None on one partition."""
 
 
-def device_program(
-    module: str | bytes, options: bytes | None = None, *, replicate_open: bool = False
-) -> DeviceProgram:
+def device_program(module: str | bytes, options: bytes | None = None) -> DeviceProgram:
     """Partitions StableHLO or VHLO, given as text or bytecode.
 
     `options` is a serialized CompileOptionsProto. Without it the module states how many devices
-    there are. Parameters and results that have no sharding then get the one that XLA chooses, as
-    under `jax.jit`, unless `replicate_open`.
+    there are, and XLA chooses the shardings that it leaves open, as under `jax.jit`.
     """
     with mlir.make_ir_context(), ir.Location.unknown():
         parsed = parse_module(module)
@@ -75,7 +74,7 @@ def device_program(
         name = str(attributes["sym_name"].value) if "sym_name" in attributes else "main"
         attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
         _adapt_to_cpu(parsed)
-        settings = _compile_options(parsed, options, replicate_open)
+        settings = _compile_options(parsed, options)
         proto = _run_partitioner(parsed, settings)
     hlo = _hlo.HloModule.from_serialized_hlo_module_proto(proto)
     replicas, partitions = settings.num_replicas, settings.num_partitions
@@ -86,9 +85,12 @@ def device_program(
     return DeviceProgram(name, f"{header}\n{body}", proto, replicas, partitions, *shardings)
 
 
-def manual_program(module: bytes) -> str:
-    """The HLO of one `shard_map`. Its body is a device's program already, for any device count."""
-    return _text(_jax.mlir.mlir_module_to_xla_computation(module).as_hlo_module())
+def unpartitioned_program(module: bytes) -> str:
+    """HLO with its shardings. The body of a `shard_map` is a device's program already."""
+    try:
+        return _text(_jax.mlir.mlir_module_to_xla_computation(module).as_hlo_module())
+    except _jax.JaxRuntimeError as error:
+        raise Error(f"XLA cannot convert this StableHLO: {error}") from error
 
 
 def _text(hlo: Any) -> str:
@@ -133,17 +135,25 @@ def _without_layout(attributes: Any) -> Any:
     return ir.DictAttr.get({a.name: a.attr for a in kept})
 
 
-def _compile_options(module: Any, serialized: bytes | None, replicate_open: bool) -> Any:
+def _stated(module: Any, key: str) -> int:
+    attributes = module.operation.attributes
+    return int(attributes[key].value) if key in attributes else 1
+
+
+def count_partitions(module: Any) -> int:
+    """JAX does not count the devices of an abstract mesh that only the function's body names."""
+    meshes = [sdy.MeshAttr(op.mesh) for op in module.body if isinstance(op, sdy.MeshOp)]
+    sizes = [math.prod(sdy.MeshAxisAttr(axis).size for axis in mesh.axes) for mesh in meshes]
+    return max([_stated(module, "mhlo.num_partitions"), *sizes])
+
+
+def _compile_options(module: Any, serialized: bytes | None) -> Any:
     if serialized is None:
-        attributes = module.operation.attributes
-        counts = [
-            attributes[key].value if key in attributes else 1
-            for key in ("mhlo.num_replicas", "mhlo.num_partitions")
-        ]
-        options = backend.get_compile_options(*counts)
+        replicas = _stated(module, "mhlo.num_replicas")
+        options = backend.get_compile_options(replicas, count_partitions(module))
         build = options.executable_build_options
-        build.allow_spmd_sharding_propagation_to_parameters = [not replicate_open]
-        build.allow_spmd_sharding_propagation_to_output = [not replicate_open]
+        build.allow_spmd_sharding_propagation_to_parameters = [True]
+        build.allow_spmd_sharding_propagation_to_output = [True]
     else:
         options = xla_client.CompileOptions.ParseFromString(serialized)
     ids = np.arange(options.num_replicas * options.num_partitions)

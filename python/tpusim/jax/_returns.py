@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
+
 from ._call import Layout, named_leaves
 from ._objects import unpack
 
@@ -41,6 +44,8 @@ class Updates:
     def __call__(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
         values = self.given | {name: outputs[output] for name, output in self.outputs.items()}
         leaves = [values[name] for name in _variables(self.arguments, self.layout)]
+        # The objects can go on to be updated, which read-only arrays would refuse.
+        leaves = [jnp.array(x) if isinstance(x, np.ndarray) else x for x in leaves]
         objects = unpack(self.layout.unflatten(leaves), self.layout.graph)
         return {
             n: value for n, value in zip(self.arguments, objects, strict=True) if value is not None

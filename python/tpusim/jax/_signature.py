@@ -17,6 +17,7 @@ from .._native import Error
 from ._call import Call, Layout, is_typed_key, key_impl, leaf_names, named_leaves
 from ._objects import Static, is_object, pack
 from ._spread import spread
+from ._stablehlo import as_function
 
 
 @dataclass
@@ -55,6 +56,7 @@ def _bind(
     function: Callable[..., Any], arguments: Sequence[Any]
 ) -> tuple[Callable[..., Any], list[str], list[Any]]:
     """Names the arguments. A model that is itself the function becomes one more, "self"."""
+    function = as_function(function)
     names = argument_names(function, len(arguments))
     static = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
     values = [
