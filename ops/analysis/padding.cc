@@ -16,8 +16,6 @@ using DimsList = absl::InlinedVector<PaddedDims, 2>;
 constexpr double kMaxCountedRounds = 1024;
 constexpr int kMaxRounds = 8;
 
-bool SameOwner(const OwnerPtr& a, const OwnerPtr& b) { return a == b || (a && b && *a == *b); }
-
 bool SameDim(const PaddedDim& a, const PaddedDim& b) {
   return SameLayout(a.layout, b.layout) && SameOwner(a.owner, b.owner);
 }

@@ -27,6 +27,11 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
+inline bool SameOwner(const std::shared_ptr<const Owner>& a,
+                      const std::shared_ptr<const Owner>& b) {
+  return a == b || (a && b && *a == *b);
+}
+
 // A null layout has no padding, as far as data flow shows: zeros(n) depends on n by its shape
 // alone.
 struct PaddedDim {

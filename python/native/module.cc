@@ -126,6 +126,19 @@ std::vector<std::vector<Ints>> PaddedShapes(const Scenario& scenario, const Sett
   });
 }
 
+// By name, the sizes of the dimensions on each replica and in each row, without repeats.
+std::vector<std::map<std::string, int64_t>> RealSizesOf(const Scenario& scenario,
+                                                        const Settings& settings, bool last_step) {
+  const std::set<Ints> distinct = settings.Run(
+      [&](const PodOptions& pod) { return DistinctRealSizes(scenario, pod, last_step); });
+  std::vector<std::map<std::string, int64_t>> named;
+  for (const Ints& sizes : distinct) {
+    auto& entry = named.emplace_back();
+    for (size_t i = 0; i < sizes.size(); ++i) entry[scenario.dimensions[i].name] = sizes[i];
+  }
+  return named;
+}
+
 nb::dict Run(const Scenario& scenario, const Settings& settings) {
   const std::vector<int> selected = ValueOrThrow(scenario.SelectOutputs({}));
   StepSpec::Elements elements;
@@ -320,6 +333,7 @@ NB_MODULE(_native, module) {
   module.def("read", MakeScenario, "path"_a, "text"_a.none(), "arrays"_a, "parsed"_a,
              "shapes_only"_a, "settings"_a);
   module.def("padded_shapes", PaddedShapes);
+  module.def("real_sizes", &RealSizesOf);
   module.def("run", Run);
   module.def("padding_page", PaddingPage);
   module.def("check", CheckScenario, "scenario"_a, "settings"_a, "rtol"_a.none(), "atol"_a.none(),

@@ -1,8 +1,14 @@
 // Groups are found from the results backwards, so that work joins its last user: what only the
 // backward pass needs of an activation is computed there, and not stored by the forward pass.
 //
-// Each group has a height, which grows along every edge between groups. An instruction joins its
-// highest users or else stands above them, so no cycle can form and nothing has to be searched.
+//   e = exponential(x)      height 3   its users have heights 2 and 1, and the higher is no loop
+//   d = dot(e, w)           height 2   a product stands alone
+//   m = multiply(e, d)      height 1   joins its only user
+//   y = tanh(m)             height 1
+//
+// A group's height is above that of every group that reads it. An instruction joins its highest
+// users or else stands above them, so no cycle can form and nothing has to be searched: had `e`
+// joined `m`, that loop would have had to run both before and after `d`.
 #include "runtime/plan/fusion_groups.h"
 
 #include "ops/cpu/copy/views.h"

@@ -54,12 +54,13 @@ bool SameOnAllReplicas(const PerReplica& value) {
   return std::ranges::all_of(value.tensors, [&](const Tensor& t) { return t == value.tensors[0]; });
 }
 
-absl::Status Collector::Add(absl::Span<const PerReplica> outputs) {
+absl::Status Collector::Add(const StepSpec& spec, absl::Span<const PerReplica> outputs) {
   for (int i = 0; i < std::ssize(outputs); ++i) {
     const Output& output = scenario_.outputs[i];
     absl::Status status;
     if (output.collect == Output::Collect::kSum) status = AddToSum(outputs[i], piles_[i]);
-    if (output.collect == Output::Collect::kConcat) status = AddRows(output, outputs[i], piles_[i]);
+    if (output.collect == Output::Collect::kConcat)
+      status = AddRows(spec, i, outputs[i], piles_[i]);
     if (!status.ok()) return At(PlaceOf(output), status);
   }
   ++steps_;
@@ -75,11 +76,20 @@ absl::Status Collector::CheckRoomFor(double bytes) const {
 
 // An output that has kept its size for a while is taken to go on so, and a run that cannot end is
 // refused long before it fills the memory.
-absl::Status Collector::AddRows(const Output& output, const PerReplica& value, Pile& pile) {
+absl::Status Collector::AddRows(const StepSpec& spec, int output, const PerReplica& value,
+                                Pile& pile) {
   constexpr int64_t kStepsThatForetell = 100;
+  ASSIGN_OR_RETURN(const auto layouts, ResultLayout::Of(spec));
+  const ResultLayout& layout = (*layouts)[output];
+  REQUIRE(!layout.keeps_padding() || spec.elements().waste() == 0,
+          "it holds the positions of several replicas, with their padding; collect it as it is "
+          "before the collective");
+  const Joining joining = layout.JoiningOf(scenario_);
+  if (pile.parts.empty()) pile.joining.axis = joining.axis;
+  pile.joining.may_differ |= joining.may_differ;
   const int64_t before = std::ssize(pile.rows);
   for (int64_t replica = 0; replica < scenario_.replicas; ++replica) {
-    RETURN_IF_ERROR(Append(output, value.on(replica), pile));
+    RETURN_IF_ERROR(Append(value.on(replica), pile));
   }
   const int64_t added = std::ssize(pile.rows) - before;
   if (steps_ == 0) pile.first_bytes = added;
@@ -114,19 +124,9 @@ absl::Status Collector::AddToSum(const PerReplica& value, Pile& pile) {
   return absl::OkStatus();
 }
 
-// Along the first dimension that the shape names, as a `split` is cut.
-int Collector::JoinAxis(const Output& output, int rank) const {
-  if (!output.axes) return 0;
-  const std::vector<Axis>& axes = *output.axes;
-  const int leading = rank - static_cast<int>(axes.size());
-  const auto named = std::ranges::find(axes, false, &Axis::fixed);
-  if (named == axes.end()) return 0;
-  return leading + (scenario_.IsPerRow(*named) ? 0 : static_cast<int>(named - axes.begin()));
-}
-
-absl::Status Collector::Append(const Output& output, const Tensor& part, Pile& pile) {
+absl::Status Collector::Append(const Tensor& part, Pile& pile) {
   const Shape shape(part.type(), part.rank() == 0 ? Dims{1} : part.dims());
-  const int axis = JoinAxis(output, shape.rank());
+  const int axis = pile.joining.axis;
   if (pile.parts.empty()) {
     pile.shape = shape;
     pile.shape.dims[axis] = 0;
@@ -134,9 +134,8 @@ absl::Status Collector::Append(const Output& output, const Tensor& part, Pile& p
   const int64_t bytes_before = pile.shape.bytes();
   bool joins = shape.type == pile.shape.type && shape.rank() == pile.shape.rank();
   for (int d = 0; joins && d < shape.rank(); ++d) {
-    const int stated = output.axes ? d - shape.rank() + static_cast<int>(output.axes->size()) : -1;
-    const bool per_row = stated >= 0 && scenario_.IsPerRow((*output.axes)[stated]);
-    joins = d == axis || per_row || shape.dims[d] == pile.shape.dims[d];
+    joins =
+        d == axis || (pile.joining.may_differ >> d & 1) != 0 || shape.dims[d] == pile.shape.dims[d];
     if (joins && d != axis) pile.shape.dims[d] = std::max(pile.shape.dims[d], shape.dims[d]);
   }
   REQUIRE(joins, "the rows of ", shape.ToString(), " do not match the ", pile.shape.ToString(),
@@ -160,7 +159,7 @@ absl::Status Collector::Append(const Output& output, const Tensor& part, Pile& p
 absl::StatusOr<Tensor> Collector::Joined(const Output& output, const Pile& pile,
                                          Worker& worker) const {
   if (output.collect == Output::Collect::kSum) return Narrowed(pile.shape, pile.sums);
-  const int axis = JoinAxis(output, pile.shape.rank());
+  const int axis = pile.joining.axis;
   Tensor joined = Filled(pile.shape.dims, Tensor::Scalar(pile.shape.type, int64_t{0}), worker);
   View to = View::Dense(pile.shape.dims);
   const auto* from = reinterpret_cast<const std::byte*>(pile.rows.data());

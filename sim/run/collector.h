@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "sim/run/step_spec.h"
+#include "sim/run/result_layout.h"
 
 namespace tpusim {
 
@@ -13,7 +13,7 @@ class Collector {
   Collector(const Scenario& scenario, int64_t max_memory)
       : scenario_(scenario), max_memory_(max_memory) {}
 
-  absl::Status Add(absl::Span<const PerReplica> outputs);
+  absl::Status Add(const StepSpec& spec, absl::Span<const PerReplica> outputs);
 
   // By output.
   absl::StatusOr<std::map<int, Tensor>> Finish(Worker& worker);
@@ -26,14 +26,14 @@ class Collector {
     std::vector<Dims> parts;        // Neighbours that join into one rectangle count as one.
     int64_t steady_steps = 0;       // Of the first steps, those that each added `first_bytes`.
     int64_t first_bytes = 0;
+    Joining joining;
   };
 
   absl::Status CheckRoomFor(double bytes) const;
   absl::Status AddToSum(const PerReplica& value, Pile& pile);
-  absl::Status AddRows(const Output& output, const PerReplica& value, Pile& pile);
-  absl::Status Append(const Output& output, const Tensor& part, Pile& pile);
+  absl::Status AddRows(const StepSpec& spec, int output, const PerReplica& value, Pile& pile);
+  absl::Status Append(const Tensor& part, Pile& pile);
   absl::StatusOr<Tensor> Joined(const Output& output, const Pile& pile, Worker& worker) const;
-  int JoinAxis(const Output& output, int rank) const;
 
   const Scenario& scenario_;
   int64_t max_memory_;

@@ -6,6 +6,7 @@
 #include "sim/run/collector.h"
 #include "sim/run/mapped_inputs.h"
 #include "sim/run/real_sizes.h"
+#include "sim/run/result_layout.h"
 
 namespace tpusim {
 namespace {
@@ -130,7 +131,7 @@ absl::StatusOr<RunResult> Simulation::RunAll(const StepObserver& observe) {
     ASSIGN_OR_RETURN(run.last_step, SpecOf(step, carried));
     ASSIGN_OR_RETURN(run.outputs, Execute(run.last_step, carried));
     carried = Carry(run.outputs);
-    RETURN_IF_ERROR(InStep(step, collector.Add(run.outputs)));
+    RETURN_IF_ERROR(InStep(step, collector.Add(run.last_step, run.outputs)));
     if (observe) RETURN_IF_ERROR(observe(run.last_step, run.outputs));
   }
   ASSIGN_OR_RETURN(run.collected, At(scenario_.path, collector.Finish(worker())));
@@ -229,6 +230,13 @@ absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
 absl::StatusOr<Outputs> Simulation::Cut(const StepSpec& spec, std::vector<PerReplica> results) {
   for (size_t i = 0; i < scenario_.outputs.size(); ++i) {
     const Output& output = scenario_.outputs[i];
+    // A dynamic program's results have their real shapes already.
+    if (output.finds_padding && spec.module().entry->results[i].shape().is_static()) {
+      ASSIGN_OR_RETURN(const auto layouts, ResultLayout::Of(spec));
+      absl::StatusOr<PerReplica> real = (*layouts)[i].Cut(spec, results[i], worker());
+      if (!real.ok()) return InStep(spec.step, At("output " + Quoted(output.name), real.status()));
+      results[i] = *std::move(real);
+    }
     if (!output.axes) continue;
     const bool shared = results[i].shared() && spec.SameEverywhere(*output.axes);
     Tensors cut(shared ? 1 : scenario_.replicas);
@@ -242,6 +250,18 @@ absl::StatusOr<Outputs> Simulation::Cut(const StepSpec& spec, std::vector<PerRep
     results[i].tensors = std::move(cut);
   }
   return results;
+}
+
+absl::StatusOr<std::set<Ints>> DistinctRealSizes(const Scenario& scenario,
+                                                 const PodOptions& options, bool last_step) {
+  std::set<Ints> distinct;
+  Simulation simulation(scenario, options);
+  for (int64_t step = last_step ? scenario.steps - 1 : 0; step < scenario.steps; ++step) {
+    ASSIGN_OR_RETURN(const StepSpec spec, simulation.SpecOf(step));
+    for (int64_t replica = 0; replica < scenario.replicas; ++replica)
+      distinct.merge(SizesOfEachRow(spec, replica));
+  }
+  return distinct;
 }
 
 }  // namespace tpusim

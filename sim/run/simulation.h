@@ -37,7 +37,8 @@ class Simulation {
   using StepObserver = std::function<absl::Status(const StepSpec&, const Outputs&)>;
   absl::StatusOr<RunResult> RunAll(const StepObserver& observe = nullptr);
 
-  // Plans every step. It executes them only if `carry` feeds sizes back that shapes do not tell.
+  // Gives the spec of every step. It executes them only if `carry` feeds sizes back that shapes do
+  // not tell.
   absl::Status ForEachSpec(const std::function<absl::Status(const StepSpec&)>& observe);
 
   // Reads no tensor's elements. A dimension that nothing gives a size is taken to be at its bound.
@@ -77,5 +78,10 @@ class Simulation {
   absl::flat_hash_map<std::pair<int, std::vector<Shape>>, int64_t> seen_;  // To its compilation.
   absl::flat_hash_map<int64_t, std::shared_ptr<Program>> programs_;        // By compilation.
 };
+
+// The sizes of all dimensions on each replica and in each of its rows, in every step or in the
+// last.
+absl::StatusOr<std::set<Ints>> DistinctRealSizes(const Scenario& scenario,
+                                                 const PodOptions& options, bool last_step);
 
 }  // namespace tpusim

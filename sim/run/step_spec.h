@@ -13,11 +13,17 @@ namespace tpusim {
 // By input: the output that the last step fed back to it, or no tensors. Empty at the first step.
 using Carried = std::vector<PerReplica>;
 
+class ResultLayout;
+
 // The program for one set of padded shapes.
 struct Program {
   Module module;
   int hlo_file = -1;                     // An index into Scenario::hlo_files, if it is one.
   std::optional<Executable> executable;  // Compiled when it is first executed.
+
+  // Worked out when first asked for, and again if other dimensions are padded.
+  std::shared_ptr<const std::vector<ResultLayout>> result_layouts;
+  std::vector<PaddingMapEntry> laid_out_for;
 };
 
 // The real sizes of one of the scenario's dimensions in one step.

@@ -240,6 +240,31 @@ absl::StatusOr<std::vector<Axis>> InputReader::ReadOutputShape(const Json& json)
   return axes;
 }
 
+absl::StatusOr<UnpaddedShapes> InputReader::ReadUnpaddedShapes(const Json& json) const {
+  ASSIGN_OR_RETURN(const std::vector<Json> items, json.Items());
+  UnpaddedShapes unpadded;
+  for (const Json& item : items) {
+    RETURN_IF_ERROR(item.CheckKeys({"sizes", "shape"}));
+    ASSIGN_OR_RETURN(const Json named, item.Get("sizes"));
+    ASSIGN_OR_RETURN(const auto members, named.Members());
+    Ints dimensions;
+    Ints sizes;
+    for (const auto& [name, size] : members) {
+      const auto found = by_name_.find(name);
+      if (found == by_name_.end()) return named.Error("no dimension is called ", Quoted(name));
+      dimensions.push_back(found->second);
+      ASSIGN_OR_RETURN(sizes.emplace_back(), size.AsInt(0, kMaxDimension));
+    }
+    if (unpadded.shapes.empty()) unpadded.dimensions = dimensions;
+    if (dimensions != unpadded.dimensions)
+      return named.Error("must name the same dimensions as the first");
+    ASSIGN_OR_RETURN(const Json shape, item.Get("shape"));
+    ASSIGN_OR_RETURN(const Ints dims, shape.AsInts(0, kMaxDimension));
+    unpadded.shapes[sizes].assign(dims.begin(), dims.end());
+  }
+  return unpadded;
+}
+
 Axis InputReader::RowsAxisOf(int dimension) {
   if (!rows_axes_.contains(dimension)) rows_axes_[dimension] = AddDimension("", /*inferred=*/true);
   return rows_axes_[dimension];

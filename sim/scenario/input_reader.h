@@ -30,6 +30,9 @@ class InputReader {
   // It may name only the dimensions that exist, and `null` leaves an axis as it is.
   absl::StatusOr<std::vector<Axis>> ReadOutputShape(const Json& json);
 
+  // An output's `unpadded`.
+  absl::StatusOr<UnpaddedShapes> ReadUnpaddedShapes(const Json& json) const;
+
  private:
   absl::Status ReadDimension(const Json& json, int index);
   absl::Status ReadSizes(const Json& json, int index);

@@ -167,17 +167,25 @@ class ScenarioReader {
   absl::StatusOr<Output> ReadOutput(const Json& unnamed) {
     if (unnamed.is_string()) return Output{.name = *unnamed.AsString()};
     if (!unnamed.is_object()) return unnamed.Expected("a name or an object");
-    RETURN_IF_ERROR(unnamed.CheckKeys({"name", "shape", "collect"}));
+    RETURN_IF_ERROR(unnamed.CheckKeys({"name", "shape", "unpadded", "collect"}));
     Output output;
     ASSIGN_OR_RETURN(output.name, unnamed.GetString("name"));
     const Json json = unnamed.Named(output.name);
-    if (const std::optional<Json> shape = json.Find("shape")) {
+    const std::optional<Json> shape = json.Find("shape");
+    if (shape && shape->is_string()) {
+      RETURN_IF_ERROR(shape->AsChoice({"auto"}).status());
+    } else if (shape) {
       ASSIGN_OR_RETURN(output.axes, inputs_.ReadOutputShape(*shape));
+    }
+    if (const std::optional<Json> unpadded = json.Find("unpadded")) {
+      ASSIGN_OR_RETURN(output.unpadded, inputs_.ReadUnpaddedShapes(*unpadded));
     }
     if (const std::optional<Json> collect = json.Find("collect")) {
       ASSIGN_OR_RETURN(const int choice, collect->AsChoice({"concat", "sum"}));
       output.collect = choice == 0 ? Output::Collect::kConcat : Output::Collect::kSum;
     }
+    // Only real rows are joined.
+    output.finds_padding = !output.axes && (shape || output.collect == Output::Collect::kConcat);
     return output;
   }
 

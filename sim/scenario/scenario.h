@@ -1,6 +1,7 @@
 // A scenario as read and checked: names resolved, defaults filled in, data in its final type.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -97,10 +98,18 @@ struct Input {
   int carried_from = -1;  // An index into Scenario::outputs.
 };
 
+// The shapes that a result would have if its program were made for other sizes.
+struct UnpaddedShapes {
+  Ints dimensions;              // Indices into Scenario::dimensions.
+  std::map<Ints, Dims> shapes;  // By their sizes.
+};
+
 struct Output {
   enum class Collect : uint8_t { kNone, kConcat, kSum };
   std::string name;
   std::optional<std::vector<Axis>> axes;  // A negative size leaves an axis as it is.
+  bool finds_padding = false;             // "shape": "auto", in place of `axes`.
+  UnpaddedShapes unpadded;
   Collect collect = Collect::kNone;
   bool listed = true;  // False for one that only `carry` asks for.
 };

@@ -1,112 +1,121 @@
-"""Decides how each result is cut to a replica's real size.
+"""Tells the engine what shapes the results would have without padding.
 
-A sum by position, `psum(x)`, has the padded size of `x`. But it holds every replica's positions, so
-it must not be cut to this replica's real size.
+Its padding analysis finds which of a result's axes come from which dimensions. How long they would
+be, as the frames of a strided convolution or `[words - 1]`, shows only in a trace at the real size.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from enum import IntEnum
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import jax
-from jax.extend.core import Literal
 
+from .. import _native
 from .._inputs import Dim, Shapes
-from .._native import Error
-from ._signature import is_per_row
-from ._traces import Bounds, Traces, grow, moved_apart
+from .._job import Job
+from ._traces import Bounds, Traces, grow
 
-_POOLING = ("psum", "pmax", "pmin", "all_gather")
-_CALLS = ("jit", "shard_map", "remat2", "custom_jvp_call", "custom_vjp_call")
+Steps: TypeAlias = Literal["all", "last", "none"]
+"""The steps whose results are wanted."""
 
-
-class Scope(IntEnum):
-    """Whose data a value holds. A result has the greatest scope among its operands."""
-
-    SHARED = 0
-    POOLED = 1
-    OWN = 2
+_Shape: TypeAlias = tuple[int, ...]
 
 
-def scopes(jaxpr: Any, arguments: Sequence[Scope], ragged_sizes: Collection[int]) -> list[Scope]:
-    """The scope of each result."""
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
-    known = dict(zip(jaxpr.invars, arguments, strict=True))
+class _Samples:
+    """The results' shapes at each set of sizes that has been tried."""
 
-    def read(values: Sequence[Any]) -> list[Scope]:
+    def __init__(self, traces: Traces, base: Bounds) -> None:
+        self._traces = traces
+        self._base = base
+        self._shapes: dict[tuple[int, ...], list[_Shape]] = {}
+        self._padded = self._record(base)
+
+    def add(self, sizes: Bounds) -> Bounds:
+        """Gives the dimensions that the function takes at those sizes, or a little above."""
+        changes = {dim: size for dim, size in sizes.items() if size != self._base[dim]}
+        accepted = self._traces.accepted(self._base, changes)[0]
+        self._record(accepted)
+        return {dim: size for dim, size in accepted.items() if size != self._base[dim]}
+
+    def varies(self, result: int) -> bool:
+        return any(shapes[result] != self._padded[result] for shapes in self._shapes.values())
+
+    def is_plain(self, result: int) -> bool:
+        """Whether each axis has always had one size, or that of one dimension."""
+        courses = set(zip(*self._shapes, strict=True))
+        axes = zip(*(shapes[result] for shapes in self._shapes.values()), strict=False)
+        return all(len(set(sizes)) == 1 or sizes in courses for sizes in axes)
+
+    def of(self, result: int) -> list[dict[str, Any]]:
+        """An output's `unpadded`."""
+        names = [self._traces.signature.dim_names[dim] for dim in self._base]
         return [
-            Scope.SHARED if isinstance(value, Literal) else known.get(value, Scope.SHARED)
-            for value in values
+            {"sizes": dict(zip(names, sizes, strict=True)), "shape": list(shapes[result])}
+            for sizes, shapes in self._shapes.items()
         ]
 
-    def pooled(result: Any) -> Scope:
-        is_ragged = any(size in ragged_sizes for size in result.aval.shape)
-        return Scope.POOLED if is_ragged else Scope.SHARED
-
-    for equation in jaxpr.eqns:
-        name, params, operands = equation.primitive.name, equation.params, read(equation.invars)
-        if name in _CALLS:
-            results = scopes(params.get("jaxpr") or params["call_jaxpr"], operands, ragged_sizes)
-        elif name in _POOLING:
-            results = [pooled(result) for result in equation.outvars]
-        else:
-            scope = Scope.OWN if name == "axis_index" else max(operands, default=Scope.SHARED)
-            results = [scope] * len(equation.outvars)
-        known.update(zip(equation.outvars, results, strict=True))
-    return read(jaxpr.outvars)
+    def _record(self, sizes: Bounds) -> list[_Shape]:
+        shapes = [leaf.shape for leaf in jax.tree.leaves(self._traces.at(sizes).out_info)]
+        # A function may return other things at another size, and then tells nothing about these.
+        if not self._shapes or len(shapes) == len(self._padded):
+            self._shapes[tuple(sizes[dim] for dim in self._base)] = shapes
+        return shapes
 
 
 def outputs(
-    traces: Traces, base: Bounds, names: list[str], modes: list[str | None], shapes: Shapes
+    job: Job,
+    traces: Traces,
+    base: Bounds,
+    modes: dict[str, str | None],
+    shapes: Shapes,
+    steps: Steps,
 ) -> list[dict[str, Any]]:
-    """The scenario's `outputs`. `names` and `modes` (of collecting) have one entry a result."""
-    if unknown := sorted(shapes.keys() - set(names)):
-        raise Error(f"shapes: no result is called {unknown[0]!r}; see {names[:8]}")
-    return [
-        _output(traces.signature.dim_names, name, shapes.get(name, dims) or (), mode)
-        for name, mode, dims in zip(names, modes, _ragged_axes(traces, base, modes), strict=True)
+    """The scenario's `outputs`. `modes` says by name how each result is collected."""
+    if unknown := sorted(shapes.keys() - modes.keys()):
+        raise _native.Error(f"shapes: no result is called {unknown[0]!r}; see {list(modes)[:8]}")
+    samples = _sample(job, traces, base, range(len(modes)), steps)
+    entries = []
+    for result, (name, mode) in enumerate(modes.items()):
+        entry: dict[str, Any] = {"name": name} | ({"collect": mode} if mode else {})
+        if name in shapes:
+            entry |= _stated(traces.signature.dim_names, name, shapes[name] or ())
+        elif samples.varies(result) or mode == "concat":
+            entry["shape"] = "auto"
+        if samples.varies(result) or mode == "concat":
+            entry["unpadded"] = samples.of(result)
+        entries.append(entry)
+    return entries
+
+
+def _sample(
+    job: Job, traces: Traces, base: Bounds, results: Iterable[int], steps: Steps
+) -> _Samples:
+    """Traces as few sizes as it takes. A result that is no smaller at the smallest never is."""
+    samples = _Samples(traces, base)
+    if not base or not any(leaf.shape for leaf in jax.tree.leaves(traces.at(base).out_info)):
+        return samples
+    names = traces.signature.dim_names
+    real = [
+        {dim: sizes[names[dim]] for dim in base}
+        for sizes in _native.real_sizes(job.read(), job.native_settings(), steps == "last")
     ]
+    smallest = {dim: max(min(sizes[dim] for sizes in real), 1) for dim in base}
+    moved = samples.add({d: n if n < base[d] else grow(d, base[d]) for d, n in smallest.items()})
+    if stuck := {
+        d: grow(d, base[d]) for d, n in smallest.items() if n < base[d] and d not in moved
+    }:
+        samples.add(moved | stuck)
+    varying = [result for result in results if samples.varies(result)]
+    if not varying or steps == "none":
+        return samples
+    # Sizes that are rounded up follow their dimension at some sizes, but not at the next.
+    samples.add({dim: size + 1 for dim, size in moved.items()})
+    if not all(map(samples.is_plain, varying)):
+        for sizes in real:
+            samples.add(sizes)
+    return samples
 
 
-def _probe(traces: Traces, bounds: Bounds) -> Bounds:
-    """Other bounds, at which the axes of the results show the dimension that they follow."""
-    larger, refused = traces.accepted(bounds, moved_apart(bounds, grow))
-    smaller = moved_apart({dim: bounds[dim] for dim in refused}, lambda _, n: max(n // 2, 1))
-    return traces.accepted(larger, smaller)[0]
-
-
-def _ragged_axes(
-    traces: Traces, base: Bounds, modes: list[str | None]
-) -> Iterator[list[Dim | None]]:
-    """An axis of a result has a dimension if it follows that one's bound in two traces."""
-    probe = _probe(traces, base)
-    varied = {(base[dim], probe[dim]): dim for dim in base if base[dim] != probe[dim]}
-    rows = traces.signature.rows
-    fixed_rows = base.get(rows) if base.get(rows) == probe.get(rows) else None
-    gathers = "all_gather" in str(traces.at(base).jaxpr)
-    results = [jax.tree.leaves(traces.at(bounds).out_info) for bounds in (base, probe)]
-    leaves = traces.signature.leaves
-    arguments = [Scope.SHARED if "value" in leaf.source else Scope.OWN for leaf in leaves]
-    all_scopes = scopes(traces.at(probe).jaxpr, arguments, set(probe.values()))
-    for mode, scope, first, second in zip(modes, all_scopes, *results, strict=True):
-        dims = [varied.get(sizes) for sizes in zip(first.shape, second.shape, strict=False)]
-        if dims and dims[0] is None and mode == "concat" and first.shape[0] == fixed_rows:
-            dims[0] = rows
-        is_gathered = gathers and first.shape[:1] == (traces.mesh.size,) and not dims[0]
-        if not dims or is_gathered or scope is Scope.POOLED:
-            yield []  # Other replicas' rows have their own sizes.
-        elif dims[0] is rows or is_per_row(dims[0]):
-            yield dims
-        else:
-            yield [None if is_per_row(dim) else dim for dim in dims]
-
-
-def _output(
-    dim_names: dict[Dim, str], name: str, dims: Sequence[Dim | None], mode: str | None
-) -> dict[str, Any]:
+def _stated(dim_names: dict[Dim, str], name: str, dims: Sequence[Dim | None]) -> dict[str, Any]:
     if any(dim is not None and dim not in dim_names for dim in dims):
-        raise Error(f"shapes: each axis of {name!r} takes None or an argument's Dim")
-    output: dict[str, Any] = {"name": name}
-    if any(dims):
-        output["shape"] = [dim_names[dim] if dim else None for dim in dims]
-    return output | ({"collect": mode} if mode else {})
+        raise _native.Error(f"shapes: each axis of {name!r} takes None or an argument's Dim")
+    return {"shape": [dim_names[dim] if dim else None for dim in dims]} if any(dims) else {}

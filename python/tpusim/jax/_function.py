@@ -10,7 +10,7 @@ from .._inputs import Carry, Shapes
 from .._job import Job, Settings
 from ._call import Trace, hide_library_frames, leaf_names, unbound_axis
 from ._callbacks import renumbered
-from ._cuts import outputs
+from ._cuts import Steps, outputs
 from ._lowering import Lowering
 from ._memo import Memo, memo_of
 from ._objects import holds, is_object
@@ -130,10 +130,11 @@ class _JobBuilder:
         if updates:
             job.updates = Updates.of(signature.call.names, trace.objects, signature.values, updates)
         carried = {name: output for name, output in updates.items() if name in signature.values}
+        by_name = dict(zip([*names, *updates.values()], modes, strict=True))
+        every_step = for_check or any(modes) or self._carry
+        steps: Steps = "none" if for_estimate else "all" if every_step else "last"
         job.scenario = self._scenario | {
-            "outputs": outputs(
-                self._traces, base, [*names, *updates.values()], modes, shapes or {}
-            ),
+            "outputs": outputs(job, self._traces, base, by_name, shapes or {}, steps),
             "carry": carried | dict(self._carried()),
         }
         job.scenario |= self._programs([self._traces.at(b) for b in all_bounds], for_estimate)
