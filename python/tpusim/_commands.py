@@ -1,8 +1,8 @@
-"""The commands. Each takes a JAX function with its arguments, a scenario file, or a dict."""
+"""The commands. Each takes a JAX function or a PyTorch module with its arguments, or a scenario."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypeGuard, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,16 @@ from ._inputs import Carry, Shapes
 from ._job import Job, Settings, StrPath, whole_number
 from ._results import Buckets, Check, Estimate, Run
 
-Program: TypeAlias = Callable[..., Any] | StrPath | bytes | Mapping[str, Any]
+if TYPE_CHECKING:
+    from .torch import TrainStep
+
+Program: TypeAlias = "Callable[..., Any] | TrainStep | StrPath | bytes | Mapping[str, Any]"
+
+
+def _is_torch(program: Any) -> bool:
+    """A module or a TrainStep. It tells without importing PyTorch."""
+    homes = {kind.__module__ for kind in type(program).__mro__}
+    return not homes.isdisjoint(["torch.nn.modules.module", "tpusim.torch._training"])
 
 
 def _is_jax(program: Any) -> TypeGuard[Callable[..., Any]]:
@@ -23,12 +32,16 @@ def _is_jax(program: Any) -> TypeGuard[Callable[..., Any]]:
 
 
 def _job(
-    program: Program,
+    program: Any,
     arguments: Sequence[Any],
     settings: Settings,
     for_check: bool = False,
     **options: Any,
 ) -> Job:
+    if _is_torch(program):
+        from .torch._function import module_job  # It imports PyTorch and JAX.
+
+        return module_job(program, arguments, settings, for_check=for_check, **options)
     if _is_jax(program):
         from .jax._function import function_job  # It imports JAX.
 
@@ -58,7 +71,7 @@ def run(
     """Runs every step on the simulated replicas.
 
     Args:
-      program: what one replica does, as under `jax.pmap`; or a scenario.
+      program: what one replica does, as under `jax.pmap`; a PyTorch module; or a scenario.
       arguments: pytrees of arrays and of markers such as Split, Ragged and Mask.
       collect: "concat", "sum" or None for each result, as a prefix of the results' pytree.
       shapes: by a result's name, the Dim or None of each axis, in place of those inferred.
@@ -113,7 +126,7 @@ def estimate(
     Besides what `run` takes, `program` may be an HLO file, or a jitted function that is sharded
     over a `jax.sharding.AbstractMesh`.
     """
-    if _is_jax(program):
+    if _is_jax(program) and not _is_torch(program):
         from .jax._function import estimate_job  # It imports JAX.
 
         job = estimate_job(program, arguments, settings, carry, axis_name)

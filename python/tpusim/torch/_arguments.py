@@ -98,7 +98,9 @@ class Arguments:
                 data[name] = _channels_last(value)
         decoder = [name for name in data if name.startswith("decoder_") and name != _DECODER_MASK]
         config = getattr(self._module, "config", None)
-        has_decoder = decoder or _DECODER_MASK in data or getattr(config, "is_encoder_decoder", False)
+        has_decoder = (
+            decoder or _DECODER_MASK in data or getattr(config, "is_encoder_decoder", False)
+        )
         if has_decoder and np.ndim(data.get("labels", 0)) == 2:
             decoder.append("labels")
         if _DECODER_MASK in data:

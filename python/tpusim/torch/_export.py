@@ -103,14 +103,13 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 def _as_for_export() -> Iterator[None]:
     """Libraries leave out their checks of values, and PyTorch its fused kernels for the CPU."""
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
-    had_onednn = torch.backends.mkldnn.enabled
     torch.backends.mha.set_fastpath_enabled(False)
-    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     try:
         with (
             _compiling_state_context(),
             enable_python_dispatcher(),
             sdpa_kernel(SDPBackend.MATH),
+            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
             torch.inference_mode(False),
             torch.no_grad(),
             torch.fx.traceback.preserve_node_meta(),
@@ -118,7 +117,6 @@ def _as_for_export() -> Iterator[None]:
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
-        torch.backends.mkldnn.enabled = had_onednn
 
 
 class _Observer(TorchDispatchMode):
