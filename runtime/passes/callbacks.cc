@@ -91,6 +91,9 @@ class TokenThreader {
       // A condition has room for only one result, which is made to need the token.
       const Value always = b.Compare(Direction::kGe, results[1], b.Like(results[1], 0.0));
       results = {HasCallbacks(callee) ? b.Op(Opcode::kAnd, {results[0], always}) : results[0]};
+    } else if (b.ok()) {
+      // A loop that handed the token on unchanged would be dead, and its condition with it.
+      results.back() = b.Op(Opcode::kAdd, {results.back(), b.Like(results.back(), 1.0)});
     }
     ASSIGN_OR_RETURN(ComputationPtr threaded, b.Finish(std::move(results)));
     return threaded_[key] = std::move(threaded);

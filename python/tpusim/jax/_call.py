@@ -16,7 +16,7 @@ from jax.sharding import AbstractMesh, PartitionSpec
 from ._lowering import Lowering
 from ._objects import holds, is_node, pack, unpack
 
-_LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku")
+_LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku", "jax.experimental.pallas")
 _hidden: set[str] = set()
 
 
