@@ -15,7 +15,7 @@ find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${python_path}
   PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include DOC "The folder that holds pjrt_c_api.h")
 if(PJRT_INCLUDE_DIR)
   file(GLOB sources CONFIGURE_DEPENDS pjrt/*.cc)
-  nanobind_add_module(_pjrt NB_SUPPRESS_WARNINGS ${sources})
+  nanobind_add_module(_pjrt NB_SUPPRESS_WARNINGS ${sources} native/bridge.cc)
   target_include_directories(_pjrt SYSTEM PRIVATE ${PJRT_INCLUDE_DIR})
   target_compile_definitions(_pjrt PRIVATE TPUSIM_VERSION="${PROJECT_VERSION}")
   target_link_libraries(_pjrt PRIVATE tpusim_sim)

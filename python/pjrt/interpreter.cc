@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/native/bridge.h"
+
 namespace tpusim::pjrt {
 namespace {
 
@@ -48,6 +50,24 @@ FunctionInfo FunctionFrom(nb::handle function) {
   return info;
 }
 
+// The results are copied, because they are dropped under locks where nothing may wait for the GIL.
+HostCallback CallbackFrom(nb::object host) {
+  const std::shared_ptr<PyObject> owner(host.release().ptr(), [](PyObject* object) {
+    if (!nb::is_alive()) return;
+    const nb::gil_scoped_acquire gil;
+    Py_DECREF(object);
+  });
+  return [owner, call = python::AsHostCallback(owner.get())](const auto&... arguments) {
+    absl::StatusOr<Tensors> results = call(arguments...);
+    if (!results.ok()) return results;
+    for (Tensor& result : *results) {
+      const Tensor borrowed = std::exchange(result, Tensor(result.shape()));
+      std::ranges::copy(borrowed.bytes(), result.data<char>());
+    }
+    return results;
+  };
+}
+
 int RaiseAgain(void* kept) {
   const std::unique_ptr<nb::python_error> error(static_cast<nb::python_error*>(kept));
   error->restore();
@@ -74,6 +94,7 @@ absl::StatusOr<Partitioned> Partition(absl::string_view module, absl::string_vie
                      std::ssize(result.device_ids)};
     ASSIGN_OR_RETURN(result.source.parameters, PortsFrom(made.attr("parameters")));
     ASSIGN_OR_RETURN(result.source.results, PortsFrom(made.attr("results")));
+    result.source.host_callback = CallbackFrom(made.attr("host"));
     return result;
   } catch (nb::python_error& error) {
     if (error.matches(PyExc_ValueError)) return Invalid(Text(nb::str(error.value())));

@@ -218,9 +218,8 @@ absl::StatusOr<std::vector<Machine::NewArray>> Machine::Execute(const Call& call
   Runners::Results values = std::vector<PerReplica>();
   if (task->executable) {
     const std::vector<Argument> fed = arguments.For(task->parameters);
-    values = program.is_brief
-                 ? runners_.Run(*task->executable, replicas, fed)
-                 : runners_.RunUnless(script_.interrupted, *task->executable, replicas, fed);
+    const Runners::Job job{*task->executable, replicas, fed, program.host_callback};
+    values = program.is_brief ? runners_.Run(job) : runners_.RunUnless(script_.interrupted, job);
   }
   if (!values.ok() && !absl::IsCancelled(values.status())) return At(program.name, values.status());
 

@@ -39,6 +39,7 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Compile(const ProgramSource& s
   auto program = std::make_unique<Program>();
   program->name = source.function.name;
   program->devices = source.devices;
+  program->host_callback = source.host_callback;
   program->options_.round_products = !target.highest_precision;
   ASSIGN_OR_RETURN(program->module_, ImportHlo(source.hlo));
   const Module& module = program->module_;

@@ -24,6 +24,7 @@ struct ProgramSource {
   int64_t devices = 1;
   std::vector<Port> parameters;
   std::vector<Port> results;
+  HostCallback host_callback;
 };
 
 // In one kind of memory, on one device.
@@ -63,6 +64,7 @@ class Program {
   int64_t devices = 1;
   std::vector<Array> parameters;
   std::vector<Array> results;
+  HostCallback host_callback;
 
   double step_seconds = 0;
   double flops = 0;

@@ -23,8 +23,10 @@ def install() -> None:
 
 def _make_client() -> Any:
     # Only now, since it may be tpusim's own JAX front end that imports JAX.
+    from ..jax._lowering import install_rules
     from . import _compiler
 
+    install_rules()
     _pjrt.connect(_compiler.partition, _script.current_line)
     return xla_bridge.make_tpu_client(_pjrt.__file__)
 

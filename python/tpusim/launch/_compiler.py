@@ -10,6 +10,7 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 from jaxlib import xla_client
 
+from .._host import Host
 from ..jax._partitioner import DeviceProgram, device_program, parse_module
 from ._script import Function, compiled_function
 
@@ -29,6 +30,7 @@ class Port:
 @dataclass
 class Partitioned:
     function: Function
+    host: Host
     hlo: str
     parameters: list[Port]
     results: list[Port]
@@ -46,8 +48,10 @@ def partition(module: bytes, options: bytes) -> Partitioned:
     for port, sharding in zip(parameters, program.parameter_shardings or (), strict=False):
         port.is_replicated = xla_client.HloSharding.from_proto(sharding).is_replicated()
     assignment = xla_client.CompileOptions.ParseFromString(options).device_assignment
+    function = compiled_function(program.name)
     return Partitioned(
-        compiled_function(program.name),
+        function,
+        Host(function.callbacks),
         _UNUSED_DONORS.sub("", program.text, count=1),
         parameters,
         results,

@@ -43,6 +43,7 @@ class Function:
     source: str = ""
     is_builtin: bool = False
     arguments: list[Argument] = field(default_factory=list)
+    callbacks: list[Any] = field(default_factory=list)
 
 
 def watch_compilations() -> None:
@@ -81,6 +82,7 @@ def watch_pmap() -> None:
             finally:
                 _pmap_info.reset(token)
 
+        call.__wrapped__ = fun
         return call
 
     jax.pmap = pmap_watched
@@ -102,10 +104,11 @@ def _describe(compile_args: dict[str, Any], pmap_info: Callable[[], Any] | None)
     # Constants that became parameters come first.
     kept = sorted(compile_args["kept_var_idx"], reverse=True)
     shardings = dict(zip(kept, reversed(compile_args["in_shardings"]), strict=False))
-    names = debug_info.safe_arg_names(len(avals))
+    # A pmap under a transformation has other arguments than its function.
+    names = debug_info.arg_names if len(debug_info.arg_names or ()) == len(avals) else None
     arguments = [
         Argument(
-            names[i] or f"args[{i}]",
+            (names and names[i]) or f"args[{i}]",
             ("weak " if aval.weak_type else "") + aval.dtype.name,
             list(aval.shape),
             _placement(shardings.get(i)),
@@ -113,7 +116,9 @@ def _describe(compile_args: dict[str, Any], pmap_info: Callable[[], Any] | None)
         for i, aval in enumerate(avals)
         if isinstance(aval, jax.core.ShapedArray)
     ]
-    return Function(name, source, source.startswith(_JAX_FOLDER), arguments)
+    return Function(
+        name, source, source.startswith(_JAX_FOLDER), arguments, compile_args["host_callbacks"]
+    )
 
 
 def _placement(sharding: Any) -> str:
