@@ -105,8 +105,8 @@ def test_donation_frees_the_argument_and_spares_its_copies():
 
 def test_a_donation_that_no_result_can_use_is_not_taken():
     x = jax.device_put(np.ones((8, 2), np.float32), on("x"))
-    jax.jit(lambda x: x @ x.T, donate_argnums=0)(x)
-    assert not x.is_deleted()
+    compiled = jax.jit(lambda x: x @ x.T, donate_argnums=0).lower(x).compile()
+    assert compiled.memory_analysis().alias_size_in_bytes == 0
 
 
 def test_callbacks_come_in_order_and_may_use_the_slice():

@@ -56,6 +56,14 @@ def test_nothing_changes_outside_launch():
     assert printed.split() == ["cpu", "jax._src.distributed"]
 
 
+def test_tpusims_own_functions_work_under_launch():
+    code = (
+        "import tpusim; tpusim.run(lambda x: x + 1, 1.0); import jax; print(jax.default_backend())"
+    )
+    printed = subprocess.check_output([TPUSIM, "launch", "--", sys.executable, "-c", code])
+    assert printed == b"tpu\n"
+
+
 def test_recompilations_report_and_trace(launch, tmp_path):
     done = launch(
         """
@@ -114,7 +122,7 @@ def test_a_dry_run_computes_what_is_small(launch):
     assert done.functions["step"]["calls"] == 3
     assert done.summary["peak_bytes"] > 2 * 4 * 30_000**2
     [read] = done.summary["uncomputed_reads"]
-    assert read["source"].endswith("train.py:11")
+    assert read["source"].endswith("train.py:10")
 
 
 def test_live_arrays_count_against_hbm(launch):

@@ -1,1 +1,4 @@
-"""The JAX front end: from functions and StableHLO to jobs. Only this package imports JAX."""
+"""The JAX front end: from functions and StableHLO to jobs."""
+
+# Under `tpusim launch` this import loads modules of this package, so none may be half done.
+import jax  # noqa: F401

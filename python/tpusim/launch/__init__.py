@@ -1,34 +1,29 @@
 """The Python side of `tpusim launch`, which calls `install` in each process that imports JAX."""
 
+import functools
 import importlib
 from typing import Any
 
 import jax
 from jax._src import xla_bridge
 
-from . import _script
+from ..jax._lowering import install_rules
+from . import _compiler, _script
 
 _pjrt: Any = importlib.import_module("._pjrt", __name__)
 
 
 def install() -> None:
     """Makes the simulated slice JAX's "tpu" backend."""
-    xla_bridge.register_backend_factory("tpu", _make_client, priority=300, fail_quietly=False)
+    _pjrt.connect(_compiler.partition, _script.current_line)
+    make_client = functools.partial(xla_bridge.make_tpu_client, _pjrt.__file__)
+    xla_bridge.register_backend_factory("tpu", make_client, priority=300, fail_quietly=False)
+    install_rules()
     # Nothing here is worth keeping, and a real TPU may share the cache.
     jax.config.update("jax_enable_compilation_cache", False)
     _stand_in_for_cluster()
     _script.watch_compilations()
     _script.watch_pmap()
-
-
-def _make_client() -> Any:
-    # Only now, since it may be tpusim's own JAX front end that imports JAX.
-    from ..jax._lowering import install_rules
-    from . import _compiler
-
-    install_rules()
-    _pjrt.connect(_compiler.partition, _script.current_line)
-    return xla_bridge.make_tpu_client(_pjrt.__file__)
 
 
 def _stand_in_for_cluster() -> None:
