@@ -37,8 +37,8 @@ class LineTransform {
     if (!HasLargeFactor(length)) return;
     padded_.resize(result_.size());
     for (int64_t j = 0; j < length; ++j) {
-      const double turns = static_cast<double>(j * j % (2 * length)) / static_cast<double>(length);
-      chirp_.push_back(std::polar(1.0, -std::numbers::pi * turns));
+      const double angle = static_cast<double>(j * j % (2 * length)) / static_cast<double>(length);
+      chirp_.push_back(std::polar(1.0, -std::numbers::pi * angle));
       padded_[j] = padded_[(padded_.size() - j) % padded_.size()] =
           std::conj(chirp_[j]) / static_cast<double>(padded_.size());
     }

@@ -1,4 +1,7 @@
 // Kernels that take positions from data: dynamic-slice, dynamic-update-slice, gather and scatter.
+//
+// A gather is two lists of offsets. Taking rows [2, 0] of a 3 x 4 table copies runs of 4 elements
+// from the offsets [8, 0] to [0, 4]. A scatter has the same lists, and combines the other way.
 #include "ops/defs/indexing.h"
 
 #include "ops/cpu/copy/box_list.h"

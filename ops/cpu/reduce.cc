@@ -1,4 +1,7 @@
 // reduce with any reducer, such as an arg-max. Sums and the like run in loops instead.
+//
+// The reducer runs on many results at once. An arg-max over the rows of a 1000 x 3 matrix calls it
+// three times, each time on one column: 1000 (value, index) pairs and their totals so far.
 #include "ops/cpu/reduce.h"
 
 #include "ops/cpu/copy/box_list.h"

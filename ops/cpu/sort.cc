@@ -1,5 +1,9 @@
 // sort and topk. A comparator that compares keys is never called: the keys are computed once and
 // sorted as integers.
+//
+// Each key gets its position as its low bits, which makes the sort stable. The keys [5, 2, 5] are
+// sorted as [(5, 0), (2, 1), (5, 2)]. That gives the order [1, 0, 2], which every array then
+// follows.
 #include <bit>
 #include <cmath>
 

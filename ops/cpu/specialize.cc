@@ -1,3 +1,6 @@
+// Kernels know only fixed shapes. So when a core reaches add(f32[<=8], f32[<=8]) with two operands
+// of 3 elements, the instruction is copied as add(f32[3], f32[3]), checked by its shape rule, and
+// prepared like any other.
 #include "ops/cpu/specialize.h"
 
 #include "ops/defs/op_table.h"

@@ -1,4 +1,8 @@
 // reduce-window, with scans as a special case, and select-and-scatter.
+//
+// A max-pool of [1, 3, 2, 5] by windows of 2 takes the first element of every window, [1, 2], and
+// folds in the second, [3, 5]. So vectors run across windows, whatever their size. The gradient
+// folds (value, position) pairs in the same way, and adds its source at the positions, [1, 3].
 #include "ops/defs/window.h"
 
 #include "ops/builder/builder.h"
@@ -75,10 +79,10 @@ Kernel ScanKernel(const ElementFunction& function, const Dims& dims, Scan scan) 
       if (!transposes)
         return ScanInPlace(function, rows, {count, length, inner}, scan.backwards, initial, worker);
       const View across = View::Dense({count, length}).Select({1, 0});
-      const Tensor turned = worker.Allocate({result.type(), across.dims});
-      BoxCopy(result.width(), View::Dense(across.dims), across)(turned.data(), rows);
-      ScanInPlace(function, turned.data(), {1, length, count}, scan.backwards, initial, worker);
-      BoxCopy(result.width(), across, View::Dense(across.dims))(rows, turned.data());
+      const Tensor flipped = worker.Allocate({result.type(), across.dims});
+      BoxCopy(result.width(), View::Dense(across.dims), across)(flipped.data(), rows);
+      ScanInPlace(function, flipped.data(), {1, length, count}, scan.backwards, initial, worker);
+      BoxCopy(result.width(), across, View::Dense(across.dims))(rows, flipped.data());
     });
   };
   return Kernel{run, Kernel::Storage::kInPlace};

@@ -58,7 +58,7 @@ TEST(HloText, ErrorsGiveThePlaceAndTheCause) {
   ExpectError(entry("f32[2] add(x)"), {"4:", "2 operands"});
   ExpectError(entry("f32[2] constant({...})"), {"4:", "{...}"});
   ExpectError(entry("f32[2] constant({1})"), {"4:"});
-  ExpectError(entry("c64[2] convert(x)"), {"4:", "c64"});
+  ExpectError(entry("f128[2] convert(x)"), {"4:", "f128"});
   ExpectError(entry("f32[2] transpose(x), dimensions={1}"), {"4:", "dimension 1"});
   ExpectError(entry("f32[4294967296] broadcast(x), dimensions={0}"), {"4:", "4294967296"});
   ExpectError(entry("f32[2] call(x), to_apply=nowhere"), {"4:", "nowhere"});

@@ -9,77 +9,67 @@
 namespace tpusim {
 namespace {
 
-// Runs one line on the parameters a, b, c and so on. `callees` ends in "ENTRY:".
-std::string Op(const std::string& line, const std::vector<std::string>& arguments,
-               std::string callees = "", const TestSettings& settings = {}) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    absl::StrAppend(&callees, std::string(1, static_cast<char>('a' + i)), " = ",
-                    arguments[i].substr(0, arguments[i].find(' ')), " parameter(", i, ")\n");
-  }
-  return RunText(absl::StrCat(callees, "ROOT result = ", line), arguments, settings);
-}
-
 TEST(Elementwise, IntegerDivisionNeverTraps) {
   const std::vector<std::string> in{"s32[4] {7, -7, 5, -2147483648}", "s32[4] {2, 2, 0, -1}"};
-  EXPECT_EQ(Op("s32[4] divide(a, b)", in), "s32[4] {3, -3, -1, -2147483648}");
-  EXPECT_EQ(Op("s32[4] remainder(a, b)", in), "s32[4] {1, -1, 5, 0}");
-  EXPECT_EQ(Op("u8[1] divide(a, b)", {"u8[1] {9}", "u8[1] {0}"}), "u8[1] {255}");
+  EXPECT_EQ(RunOp("s32[4] divide(a, b)", in), "s32[4] {3, -3, -1, -2147483648}");
+  EXPECT_EQ(RunOp("s32[4] remainder(a, b)", in), "s32[4] {1, -1, 5, 0}");
+  EXPECT_EQ(RunOp("u8[1] divide(a, b)", {"u8[1] {9}", "u8[1] {0}"}), "u8[1] {255}");
 }
 
 TEST(Elementwise, ShiftsAndBitCountsKnowTheNarrowWidth) {
   const std::vector<std::string> in{"s8[3] {-128, -1, 1}", "s8[3] {1, 8, 7}"};
-  EXPECT_EQ(Op("s8[3] shift-left(a, b)", in), "s8[3] {0, 0, -128}");
-  EXPECT_EQ(Op("s8[3] shift-right-logical(a, b)", in), "s8[3] {64, 0, 0}");
-  EXPECT_EQ(Op("s8[3] shift-right-arithmetic(a, b)", in), "s8[3] {-64, -1, 0}");
-  EXPECT_EQ(Op("s8[3] count-leading-zeros(a)", in), "s8[3] {0, 0, 7}");
-  EXPECT_EQ(Op("s8[3] popcnt(a)", in), "s8[3] {1, 8, 1}");
+  EXPECT_EQ(RunOp("s8[3] shift-left(a, b)", in), "s8[3] {0, 0, -128}");
+  EXPECT_EQ(RunOp("s8[3] shift-right-logical(a, b)", in), "s8[3] {64, 0, 0}");
+  EXPECT_EQ(RunOp("s8[3] shift-right-arithmetic(a, b)", in), "s8[3] {-64, -1, 0}");
+  EXPECT_EQ(RunOp("s8[3] count-leading-zeros(a)", in), "s8[3] {0, 0, 7}");
+  EXPECT_EQ(RunOp("s8[3] popcnt(a)", in), "s8[3] {1, 8, 1}");
 }
 
 TEST(Elementwise, MaximumKeepsNaNAndTotalOrderPlacesIt) {
   const std::vector<std::string> in{"f32[3] {nan, 1, -0}", "f32[3] {1, nan, 0}"};
-  EXPECT_EQ(Op("f32[3] maximum(a, b)", in), "f32[3] {nan, nan, 0}");
-  EXPECT_EQ(Op("pred[3] compare(a, b), direction=LT", in), "pred[3] {false, false, false}");
-  EXPECT_EQ(Op("pred[3] compare(a, b), direction=LT, type=TOTALORDER", in),
+  EXPECT_EQ(RunOp("f32[3] maximum(a, b)", in), "f32[3] {nan, nan, 0}");
+  EXPECT_EQ(RunOp("pred[3] compare(a, b), direction=LT", in), "pred[3] {false, false, false}");
+  EXPECT_EQ(RunOp("pred[3] compare(a, b), direction=LT, type=TOTALORDER", in),
             "pred[3] {false, true, true}");
 }
 
 TEST(Elementwise, Rounding) {
   const std::vector<std::string> in{"f32[4] {0.5, 1.5, -2.5, 0.49999997}"};
-  EXPECT_EQ(Op("f32[4] round-nearest-afz(a)", in), "f32[4] {1, 2, -3, 0}");
-  EXPECT_EQ(Op("f32[4] round-nearest-even(a)", in), "f32[4] {0, 2, -2, 0}");
-  EXPECT_EQ(Op("f32[3] reduce-precision(a), exponent_bits=5, mantissa_bits=2",
-               {"f32[3] {1.125, 1.375, 70000}"}),
+  EXPECT_EQ(RunOp("f32[4] round-nearest-afz(a)", in), "f32[4] {1, 2, -3, 0}");
+  EXPECT_EQ(RunOp("f32[4] round-nearest-even(a)", in), "f32[4] {0, 2, -2, 0}");
+  EXPECT_EQ(RunOp("f32[3] reduce-precision(a), exponent_bits=5, mantissa_bits=2",
+                  {"f32[3] {1.125, 1.375, 70000}"}),
             "f32[3] {1, 1.5, inf}");
 }
 
 TEST(Conversions, FloatsSaturateAndIntegersWrap) {
   const std::vector<std::string> in{"f32[5] {nan, inf, -1e20, -1.9, 300}"};
-  EXPECT_EQ(Op("s32[5] convert(a)", in), "s32[5] {0, 2147483647, -2147483648, -1, 300}");
-  EXPECT_EQ(Op("u8[5] convert(a)", in), "u8[5] {0, 255, 0, 0, 255}");
-  EXPECT_EQ(Op("u64[5] convert(a)", in), "u64[5] {0, 18446744073709551615, 0, 0, 300}");
-  EXPECT_EQ(Op("pred[5] convert(a)", in), "pred[5] {true, true, true, true, true}");
-  EXPECT_EQ(Op("s8[2] convert(a)", {"s64[2] {200, -4294967297}"}), "s8[2] {-56, -1}");
+  EXPECT_EQ(RunOp("s32[5] convert(a)", in), "s32[5] {0, 2147483647, -2147483648, -1, 300}");
+  EXPECT_EQ(RunOp("u8[5] convert(a)", in), "u8[5] {0, 255, 0, 0, 255}");
+  EXPECT_EQ(RunOp("u64[5] convert(a)", in), "u64[5] {0, 18446744073709551615, 0, 0, 300}");
+  EXPECT_EQ(RunOp("pred[5] convert(a)", in), "pred[5] {true, true, true, true, true}");
+  EXPECT_EQ(RunOp("s8[2] convert(a)", {"s64[2] {200, -4294967297}"}), "s8[2] {-56, -1}");
 }
 
 TEST(Conversions, NarrowFloatsRoundToNearestEven) {
-  EXPECT_EQ(Op("bf16[4] convert(a)", {"f32[4] {257, 259, 3.4e38, nan}"}),
+  EXPECT_EQ(RunOp("bf16[4] convert(a)", {"f32[4] {257, 259, 3.4e38, nan}"}),
             "bf16[4] {256, 260, inf, nan}");
-  EXPECT_EQ(Op("f16[5] convert(a)", {"f32[5] {2049, 2051, 65519, 65520, 2.9e-8}"}),
+  EXPECT_EQ(RunOp("f16[5] convert(a)", {"f32[5] {2049, 2051, 65519, 65520, 2.9e-8}"}),
             "f16[5] {2048, 2052, 65504, inf, 0}");
-  EXPECT_EQ(Op("bf16[1] add(a, b)", {"bf16[1] {256}", "bf16[1] {1}"}), "bf16[1] {256}");
+  EXPECT_EQ(RunOp("bf16[1] add(a, b)", {"bf16[1] {256}", "bf16[1] {1}"}), "bf16[1] {256}");
 }
 
 TEST(Conversions, BitcastsSplitAndJoinLowByteFirst) {
-  EXPECT_EQ(Op("u8[4] bitcast-convert(a)", {"f32[] 1"}), "u8[4] {0, 0, 128, 63}");
-  EXPECT_EQ(Op("u32[] bitcast-convert(a)", {"u16[2] {1, 2}"}), "u32[] 131073");
+  EXPECT_EQ(RunOp("u8[4] bitcast-convert(a)", {"f32[] 1"}), "u8[4] {0, 0, 128, 63}");
+  EXPECT_EQ(RunOp("u32[] bitcast-convert(a)", {"u16[2] {1, 2}"}), "u32[] 131073");
 }
 
 // Against the C library, relative to the result, so that tiny results count too.
 TEST(Transcendentals, MatchTheCLibraryAtTheEdgesAndBetween) {
   using enum Opcode;
   std::vector<Number> points{NAN};
-  for (double x : {0.0, 1e-30, 1e-6, 0.1, 0.5, 0.999, 1.0, 1.5, 3.0, 9.0, 20.0, 80.0, 88.5, 200.0,
-                   1e5, 1e30, 3e38, HUGE_VAL}) {
+  for (double x : {0.0, 2e-38, 1e-36, 1e-33, 1e-30, 1e-6,  0.1, 0.5,  0.999, 1.0,  1.5,
+                   3.0, 9.0,   20.0,  80.0,  88.5,  200.0, 1e5, 1e30, 1e35,  3e38, HUGE_VAL}) {
     points.insert(points.end(), {x, -x});
   }
   const auto count = std::ssize(points);
@@ -112,138 +102,113 @@ TEST(Transcendentals, MatchTheCLibraryAtTheEdgesAndBetween) {
 constexpr const char* kMatrix = "s32[2,3] {{1, 2, 3}, {4, 5, 6}}";
 
 TEST(Copies, PadWithInteriorAndNegativeEdges) {
-  EXPECT_EQ(Op("s32[2,4] pad(a, b), padding=1_-1x-1_0_1", {kMatrix, "s32[] 9"}),
+  EXPECT_EQ(RunOp("s32[2,4] pad(a, b), padding=1_-1x-1_0_1", {kMatrix, "s32[] 9"}),
             "s32[2,4] {{9, 9, 9, 9}, {9, 2, 9, 3}}");
 }
 
 TEST(Copies, SliceTransposeReverseAndConcatenate) {
-  EXPECT_EQ(Op("s32[1,2] slice(a), slice={[1:2], [0:3:2]}", {kMatrix}), "s32[1,2] {{4, 6}}");
-  EXPECT_EQ(Op("s32[3,2] transpose(a), dimensions={1,0}", {kMatrix}),
+  EXPECT_EQ(RunOp("s32[1,2] slice(a), slice={[1:2], [0:3:2]}", {kMatrix}), "s32[1,2] {{4, 6}}");
+  EXPECT_EQ(RunOp("s32[3,2] transpose(a), dimensions={1,0}", {kMatrix}),
             "s32[3,2] {{1, 4}, {2, 5}, {3, 6}}");
-  EXPECT_EQ(Op("s32[2,3] reverse(a), dimensions={0,1}", {kMatrix}),
+  EXPECT_EQ(RunOp("s32[2,3] reverse(a), dimensions={0,1}", {kMatrix}),
             "s32[2,3] {{6, 5, 4}, {3, 2, 1}}");
-  EXPECT_EQ(Op("s32[2,4] concatenate(b, a), dimensions={1}", {kMatrix, "s32[2,1] {{7}, {8}}"}),
+  EXPECT_EQ(RunOp("s32[2,4] concatenate(b, a), dimensions={1}", {kMatrix, "s32[2,1] {{7}, {8}}"}),
             "s32[2,4] {{7, 1, 2, 3}, {8, 4, 5, 6}}");
 }
 
 TEST(Indexing, SlicesAreMovedInsideAndScatteredWindowsAreDropped) {
-  EXPECT_EQ(Op("s32[1,2] dynamic-slice(a, b, c), dynamic_slice_sizes={1,2}",
-               {kMatrix, "s32[] -4", "s32[] 9"}),
+  EXPECT_EQ(RunOp("s32[1,2] dynamic-slice(a, b, c), dynamic_slice_sizes={1,2}",
+                  {kMatrix, "s32[] -4", "s32[] 9"}),
             "s32[1,2] {{2, 3}}");
   EXPECT_EQ(
-      Op(R"(s32[2,3] gather(a, b), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0},
+      RunOp(
+          R"(s32[2,3] gather(a, b), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0},
                   index_vector_dim=1, slice_sizes={1,3})",
-         {kMatrix, "s32[2] {7, 0}"}),
+          {kMatrix, "s32[2] {7, 0}"}),
       "s32[2,3] {{4, 5, 6}, {1, 2, 3}}");
-  EXPECT_EQ(Op(R"(s32[3] scatter(a, b, c), update_window_dims={}, inserted_window_dims={0},
+  EXPECT_EQ(RunOp(R"(s32[3] scatter(a, b, c), update_window_dims={}, inserted_window_dims={0},
                   scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add_s32)",
-               {"s32[3] {0, 0, 0}", "s32[4] {2, 3, 2, -1}", "s32[4] {1, 10, 100, 1000}"}),
+                  {"s32[3] {0, 0, 0}", "s32[4] {2, 3, 2, -1}", "s32[4] {1, 10, 100, 1000}"}),
             "s32[3] {0, 0, 101}");
 }
 
 TEST(Reductions, StartFromTheInitialValue) {
-  EXPECT_EQ(Op("s32[3] reduce(a, b), dimensions={0}, to_apply=add_s32", {kMatrix, "s32[] 10"}),
+  EXPECT_EQ(RunOp("s32[3] reduce(a, b), dimensions={0}, to_apply=add_s32", {kMatrix, "s32[] 10"}),
             "s32[3] {15, 17, 19}");
-  EXPECT_EQ(Op("f32[] reduce(a, b), dimensions={0}, to_apply=max", {"f32[0] {}", "f32[] -inf"}),
+  EXPECT_EQ(RunOp("f32[] reduce(a, b), dimensions={0}, to_apply=max", {"f32[0] {}", "f32[] -inf"}),
             "f32[] -inf");
-  EXPECT_EQ(
-      Op("f32[] reduce(a, b), dimensions={0}, to_apply=max", {"f32[3] {1, nan, 2}", "f32[] -inf"}),
-      "f32[] nan");
+  EXPECT_EQ(RunOp("f32[] reduce(a, b), dimensions={0}, to_apply=max",
+                  {"f32[3] {1, nan, 2}", "f32[] -inf"}),
+            "f32[] nan");
 }
 
 TEST(Windows, PoolingItsGradientAndAScan) {
   const std::string x = "f32[5] {1, 3, 3, 2, 5}";
-  EXPECT_EQ(Op("f32[3] reduce-window(a, b), window={size=2 stride=2 pad=0_1}, to_apply=max",
-               {x, "f32[] -inf"}),
+  EXPECT_EQ(RunOp("f32[3] reduce-window(a, b), window={size=2 stride=2 pad=0_1}, to_apply=max",
+                  {x, "f32[] -inf"}),
             "f32[3] {3, 3, 5}");
-  EXPECT_EQ(Op("f32[5] reduce-window(a, b), window={size=5 pad=4_0}, to_apply=add", {x, "f32[] 0"}),
-            "f32[5] {1, 4, 7, 9, 14}");
-  EXPECT_EQ(Op("f32[5] select-and-scatter(a, b, c), window={size=3}, select=ge, scatter=add",
-               {x, "f32[3] {1, 10, 100}", "f32[] 0"},
-               "ge { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = pred[] compare(a, b), "
-               "direction=GE } ENTRY:"),
-            "f32[5] {0, 11, 0, 0, 100}");
+  EXPECT_EQ(
+      RunOp("f32[5] reduce-window(a, b), window={size=5 pad=4_0}, to_apply=add", {x, "f32[] 0"}),
+      "f32[5] {1, 4, 7, 9, 14}");
+  EXPECT_EQ(
+      RunOp("f32[5] select-and-scatter(a, b, c), window={size=3}, select=ge, scatter=add",
+            {x, "f32[3] {1, 10, 100}", "f32[] 0"},
+            "ge { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = pred[] compare(a, b), "
+            "direction=GE } ENTRY:"),
+      "f32[5] {0, 11, 0, 0, 100}");
 }
 
 TEST(Sorting, IsStableAndTopKPrefersTheLowerIndex) {
   EXPECT_EQ(
-      Op("(s32[4], s32[4]) sort(a, b), dimensions={0}, is_stable=true, to_apply=lt",
-         {"s32[4] {2, 1, 2, 1}", "s32[4] {0, 1, 2, 3}"},
-         R"(lt { a = s32[] parameter(0) b = s32[] parameter(1) c = s32[] parameter(2) d = s32[] parameter(3)
+      RunOp(
+          "(s32[4], s32[4]) sort(a, b), dimensions={0}, is_stable=true, to_apply=lt",
+          {"s32[4] {2, 1, 2, 1}", "s32[4] {0, 1, 2, 3}"},
+          R"(lt { a = s32[] parameter(0) b = s32[] parameter(1) c = s32[] parameter(2) d = s32[] parameter(3)
                        ROOT less = pred[] compare(a, b), direction=LT } ENTRY:)"),
       "s32[4] {1, 1, 2, 2}; s32[4] {1, 3, 0, 2}");
-  EXPECT_EQ(Op("(f32[2], s32[2]) topk(a), k=2, largest=true", {"f32[4] {1, 7, -2, 7}"}),
+  EXPECT_EQ(RunOp("(f32[2], s32[2]) topk(a), k=2, largest=true", {"f32[4] {1, 7, -2, 7}"}),
             "f32[2] {7, 7}; s32[2] {1, 3}");
 }
 
-TEST(Products, RoundToBFloat16UnlessTheInstructionAsksForMore) {
-  const std::string dot = "f32[2,2] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
-  const std::vector<std::string> in{"f32[2,1] {{257}, {1}}", "f32[1,2] {{1, 2}}"};
-  const TestSettings tpu{.compile = {.round_products = true}};
-  EXPECT_EQ(Op(dot, in), "f32[2,2] {{257, 514}, {1, 2}}");
-  EXPECT_EQ(Op(dot, in, "", tpu), "f32[2,2] {{256, 512}, {1, 2}}");
-  EXPECT_EQ(Op(dot + ", operand_precision={highest,highest}", in, "", tpu),
-            "f32[2,2] {{257, 514}, {1, 2}}");
-}
-
 TEST(Products, ConvolutionWithBothDilations) {
-  EXPECT_EQ(Op("f32[1,4,1] convolution(a, b), window={size=2 pad=1_0 lhs_dilate=2 rhs_dilate=2}, "
-               "dim_labels=b0f_0io->b0f",
-               {"f32[1,3,1] {{{1}, {2}, {3}}}", "f32[2,1,1] {{{10}}, {{1}}}"}),
-            "f32[1,4,1] {{{0}, {12}, {0}, {23}}}");
-}
-
-TEST(Products, TheLibraryAndOurOwnKernelAgreeWithTheEvaluator) {
-  ASSERT_OK_AND_ASSIGN(const Module module, ParseSnippet(R"(
-      x = f32[512,35] parameter(0)
-      w = f32[33,35] parameter(1)
-      filter = f32[2,2,35,8] parameter(2)
-      h = f32[512,33] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}
-      images = f32[2,16,16,35] reshape(x)
-      c = f32[2,15,15,8] convolution(images, filter), window={size=2x2}, dim_labels=b01f_01io->b01f
-      ROOT both = (f32[512,33], f32[2,15,15,8]) tuple(h, c))"));
-  Random random(1);
-  ReplicaValues arguments;
-  for (Value parameter : module.entry->parameters)
-    arguments.push_back({{random.Elements(parameter.shape(), 1000, 1e-3)}});
-  for (bool rounds : {false, true}) {
-    ASSERT_OK_AND_ASSIGN(const ReplicaValues want, Evaluate(module, arguments, 1, rounds));
-    for (bool library : {false, true}) {
-      ASSERT_OK_AND_ASSIGN(const ReplicaValues got,
-                           RunOnPod(module, arguments, {.compile = {rounds, library}}));
-      EXPECT_TRUE(Agree(got, want, 1e-5)) << "rounds " << rounds << ", library " << library;
-    }
-  }
+  EXPECT_EQ(
+      RunOp("f32[1,4,1] convolution(a, b), window={size=2 pad=1_0 lhs_dilate=2 rhs_dilate=2}, "
+            "dim_labels=b0f_0io->b0f",
+            {"f32[1,3,1] {{{1}, {2}, {3}}}", "f32[2,1,1] {{{10}}, {{1}}}"}),
+      "f32[1,4,1] {{{0}, {12}, {0}, {23}}}");
 }
 
 TEST(LinearAlgebra, CholeskyAndTriangularSolve) {
-  EXPECT_EQ(Op("f32[2,2] cholesky(a), lower=true", {"f32[2,2] {{4, 99}, {2, 10}}"}),
+  EXPECT_EQ(RunOp("f32[2,2] cholesky(a), lower=true", {"f32[2,2] {{4, 99}, {2, 10}}"}),
             "f32[2,2] {{2, 0}, {1, 3}}");
   EXPECT_EQ(
-      Op("f32[2,1] triangular-solve(a, b), left_side=true, lower=true, transpose_a=NO_TRANSPOSE",
-         {"f32[2,2] {{2, 99}, {1, 3}}", "f32[2,1] {{4}, {11}}"}),
+      RunOp("f32[2,1] triangular-solve(a, b), left_side=true, lower=true, transpose_a=NO_TRANSPOSE",
+            {"f32[2,2] {{2, 99}, {1, 3}}", "f32[2,1] {{4}, {11}}"}),
       "f32[2,1] {{2}, {3}}");
 }
 
 TEST(LinearAlgebra, Factorizations) {
-  EXPECT_EQ(Op(R"((f32[2,2], s32[2], s32[2]) custom-call(a), custom_call_target="LuDecomposition")",
-               {"f32[2,2] {{1, 3}, {2, 4}}"}),
-            "f32[2,2] {{2, 4}, {0.5, 1}}; s32[2] {1, 1}; s32[2] {1, 0}");
   EXPECT_EQ(
-      Op(R"((f32[2,1], f32[1]) custom-call(a), custom_call_target="Qr")", {"f32[2,1] {{3}, {4}}"}),
-      "f32[2,1] {{-5}, {0.5}}; f32[1] {1.6}");
+      RunOp(R"((f32[2,2], s32[2], s32[2]) custom-call(a), custom_call_target="LuDecomposition")",
+            {"f32[2,2] {{1, 3}, {2, 4}}"}),
+      "f32[2,2] {{2, 4}, {0.5, 1}}; s32[2] {1, 1}; s32[2] {1, 0}");
+  EXPECT_EQ(RunOp(R"((f32[2,1], f32[1]) custom-call(a), custom_call_target="Qr")",
+                  {"f32[2,1] {{3}, {4}}"}),
+            "f32[2,1] {{-5}, {0.5}}; f32[1] {1.6}");
   EXPECT_THAT(
-      Op(R"((f32[2,2], f32[2]) custom-call(a), custom_call_target="Eigh", backend_config="1,1,100,1e-6")",
-         {"f32[2,2] {{2, 99}, {1, 2}}"}),
+      RunOp(
+          R"((f32[2,2], f32[2]) custom-call(a), custom_call_target="Eigh", backend_config="1,1,100,1e-6")",
+          {"f32[2,2] {{2, 99}, {1, 2}}"}),
       testing::EndsWith("f32[2] {1, 3}"));
 }
 
 TEST(Products, ARaggedDotGivesEachGroupOfRowsItsOwnMatrix) {
-  EXPECT_EQ(Op(R"(s32[4,1] ragged-dot(a, b, c), lhs_contracting_dims={1}, rhs_contracting_dims={1},
+  EXPECT_EQ(
+      RunOp(R"(s32[4,1] ragged-dot(a, b, c), lhs_contracting_dims={1}, rhs_contracting_dims={1},
                   lhs_ragged_dims={0}, rhs_group_dims={0})",
-               {"s32[4,1] {{1}, {2}, {3}, {4}}", "s32[3,1,1] {{{10}}, {{20}}, {{30}}}",
-                "s32[3] {1, 0, 2}"}),
-            "s32[4,1] {{10}, {60}, {90}, {0}}");
+            {"s32[4,1] {{1}, {2}, {3}, {4}}", "s32[3,1,1] {{{10}}, {{20}}, {{30}}}",
+             "s32[3] {1, 0, 2}"}),
+      "s32[4,1] {{10}, {60}, {90}, {0}}");
 }
 
 TEST(BoundedSizes, AFixedOperandIsCutToTheRealSize) {

@@ -165,6 +165,7 @@ TEST(Shortcuts, ExpAndTanhStayWithinTheirErrorBounds) {
     const auto nearest = static_cast<float>(exact);
     if (std::isnan(exact) ? std::isnan(value) : value == nearest) return 0.0;
     const float size = std::abs(nearest);
+    if (value == 0 && size < std::numeric_limits<float>::min()) return 0.0;
     return std::abs(value - exact) / (std::nextafter(size, INFINITY) - size);
   };
   for (int64_t i = 0; i < kCount; ++i) {

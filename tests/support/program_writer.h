@@ -14,7 +14,7 @@ class ProgramWriter {
   struct Setting {
     Random random;
     int64_t replicas;
-    int64_t most_elements;  // Of one value, roughly.
+    int64_t max_elements;  // Of one value, roughly.
     ReplicaValues arguments = {};
   };
 

@@ -85,7 +85,7 @@ Value ProgramWriter::Fresh(DType type, const Sizes& sizes) {
 Value ProgramWriter::Recent() {
   if (pool_.empty() || random_.OneIn(12)) {
     return Fresh(AnyType(),
-                 AnySizes(random_.Of({0, 1, 1, 2, 2, 2, 3, 3, 4}), setting_.most_elements));
+                 AnySizes(random_.Of({0, 1, 1, 2, 2, 2, 3, 3, 4}), setting_.max_elements));
   }
   const auto count = std::ssize(pool_);
   return pool_[count - 1 - random_.Below(random_.OneIn(3) ? count : std::min<int64_t>(count, 2))];
@@ -183,7 +183,7 @@ void ProgramWriter::WriteSteps(int64_t count) {
                                   &W::Collective,   &W::Collective,
                                   &W::Complex});
     for (Value result : (this->*step)(Recent())) {
-      if (!b_.ok() || Bulk(result) > 8 * setting_.most_elements || result.rank() > 6) continue;
+      if (!b_.ok() || Bulk(result) > 8 * setting_.max_elements || result.rank() > 6) continue;
       const auto is_tame = [&](Value v) { return !IsInexact(v.type()) || tame_.contains(v); };
       if (OnlyMovesElements(result->opcode) && std::ranges::all_of(result->operands, is_tame))
         tame_.insert(result);
@@ -220,7 +220,8 @@ Values ProgramWriter::While(Value x) {
        Finished(body.b_, next)});
 }
 
-// As JAX writes it: each turn reads a row of x and writes a row of a stack. Some stop a row short.
+// As JAX writes it: each iteration reads a row of x and writes a row of a stack. Some stop a row
+// short.
 Values ProgramWriter::Scan(Value x) {
   if (depth_ >= 2 || x.rank() == 0 || !x.shape().is_static() || x.dims()[0] == 0 || x.dims()[0] > 5)
     return {};
@@ -320,7 +321,7 @@ Values ProgramWriter::Collective(Value x) {
 
 absl::StatusOr<ComputationPtr> ProgramWriter::WriteEntry() {
   for (int64_t i = random_.Of({0, 0, 1, 2}); i > 0; --i) {
-    const int64_t bound = 1 + AnyLength(std::min<int64_t>(setting_.most_elements, 600));
+    const int64_t bound = 1 + AnyLength(std::min<int64_t>(setting_.max_elements, 600));
     PerReplica sizes{Tensors(random_.OneIn(5) ? 1 : setting_.replicas)};
     for (Tensor& size : sizes.tensors) {
       size = Tensor::Scalar(DType::kS32, random_.Of({int64_t{0}, int64_t{1}, bound - 1, bound,
@@ -343,9 +344,9 @@ absl::StatusOr<ComputationPtr> ProgramWriter::WriteEntry() {
 absl::StatusOr<RandomProgram> RandomProgram::Make(uint64_t seed) {
   ProgramWriter::Setting setting{Random(seed), 1, 1};
   Random& random = setting.random;
-  setting.most_elements = random.OneIn(100) ? 100'000 : random.OneIn(8) ? 3000 : 40;
+  setting.max_elements = random.OneIn(100) ? 100'000 : random.OneIn(8) ? 3000 : 40;
   setting.replicas =
-      setting.most_elements > 3000 ? random.Between(1, 2) : random.Of({1, 2, 3, 4, 6});
+      setting.max_elements > 3000 ? random.Between(1, 2) : random.Of({1, 2, 3, 4, 6});
   RandomProgram program{.module = {.name = "random"}};
   program.settings = {{.replicas = setting.replicas, .threads = random.Of({1, 1, 1, 3})},
                       {.round_products = random.OneIn(2), .keep_bf16_operands = random.OneIn(4)}};

@@ -109,16 +109,15 @@ Values ProgramWriter::Reshape(Value x) {
 Values ProgramWriter::Broadcast(Value x) {
   Sizes sizes = b_.SizesOf(x);
   const int64_t d = random_.Below(x.rank() + 1);
-  sizes.insert(sizes.begin() + d, AnySize(2 + setting_.most_elements / Bulk(x)));
+  sizes.insert(sizes.begin() + d, AnySize(2 + setting_.max_elements / Bulk(x)));
   return {b_.Broadcast(x, sizes, Complement(x.rank() + 1, {d}))};
 }
 
 Values ProgramWriter::Pad(Value x) {
   std::vector<PadDim> padding(x.rank());
   for (int64_t d : random_.Subset(x.rank())) {
-    const int64_t least = x.shape().bounded(d) ? 0 : -std::min<int64_t>(x.dims()[d] / 2, 2);
-    padding[d] = {random_.Between(least, 2), random_.Between(least, 2),
-                  random_.Of({0, 0, 0, 0, 1, 2})};
+    const int64_t min = x.shape().bounded(d) ? 0 : -std::min<int64_t>(x.dims()[d] / 2, 2);
+    padding[d] = {random_.Between(min, 2), random_.Between(min, 2), random_.Of({0, 0, 0, 0, 1, 2})};
   }
   return {b_.Pad(x, random_.OneIn(2) ? b_.Scalar(x.type(), 0.0) : Operand(x.type(), {}), padding)};
 }
@@ -253,7 +252,7 @@ Values ProgramWriter::Dot(Value x) {
   }
   const Ints shared = Join({attrs.lhs_batch, attrs.lhs_contracting});
   Sizes sizes = AnySizes(random_.Between(0, 2),
-                         std::min<int64_t>(setting_.most_elements / 8, 2 + 1'000'000 / Bulk(x)));
+                         std::min<int64_t>(setting_.max_elements / 8, 2 + 1'000'000 / Bulk(x)));
   const Ints places = random_.Permutation(std::ssize(shared) + std::ssize(sizes));
   for (size_t i = shared.size(); i-- > 0;) sizes.insert(sizes.begin(), x_sizes[shared[i]]);
   Sizes y_sizes = sizes;
@@ -316,7 +315,7 @@ Values ProgramWriter::DynamicSlice(Value x) {
 Values ProgramWriter::GatherOrScatter(Value x) {
   Attributes attrs{.sizes = Join({x.dims()})};
   Sizes positions = AnySizes(random_.Between(0, 2),
-                             std::min<int64_t>(setting_.most_elements / 8, 2 + 200'000 / Bulk(x)));
+                             std::min<int64_t>(setting_.max_elements / 8, 2 + 200'000 / Bulk(x)));
   for (int d = 0; d < x.rank(); ++d) {
     if (random_.OneIn(5)) {
       attrs.operand_batch.push_back(d);

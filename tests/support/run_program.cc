@@ -12,8 +12,9 @@
 namespace tpusim {
 namespace {
 
-std::string TensorText(const Tensor& tensor, int64_t most = std::numeric_limits<int64_t>::max()) {
-  return absl::StrCat(tensor.shape().ToString(), " ", NestedText(tensor, "{}", most));
+std::string TensorText(const Tensor& tensor,
+                       int64_t max_shown = std::numeric_limits<int64_t>::max()) {
+  return absl::StrCat(tensor.shape().ToString(), " ", NestedText(tensor, "{}", max_shown));
 }
 
 // `difference` says how two tensors of one shape differ, or gives nothing.
@@ -121,6 +122,15 @@ std::string RunText(absl::string_view hlo, const std::vector<std::string>& argum
   const absl::StatusOr<ReplicaValues> results =
       module.ok() ? RunOnPod(*module, values, settings) : module.status();
   return results.ok() ? ValuesText(*results) : absl::StrCat("error: ", results.status().message());
+}
+
+std::string RunOp(const std::string& line, const std::vector<std::string>& arguments,
+                  std::string callees, const TestSettings& settings) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    absl::StrAppend(&callees, std::string(1, static_cast<char>('a' + i)), " = ",
+                    arguments[i].substr(0, arguments[i].find(' ')), " parameter(", i, ")\n");
+  }
+  return RunText(absl::StrCat(callees, "ROOT result = ", line), arguments, settings);
 }
 
 testing::AssertionResult Agree(const ReplicaValues& got, const ReplicaValues& want,

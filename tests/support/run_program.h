@@ -37,6 +37,10 @@ absl::StatusOr<Module> ParseSnippet(absl::string_view text);
 std::string RunText(absl::string_view hlo, const std::vector<std::string>& arguments,
                     const TestSettings& settings = {});
 
+// The same for one line on the parameters a, b, c and so on. `callees` ends in "ENTRY:".
+std::string RunOp(const std::string& line, const std::vector<std::string>& arguments,
+                  std::string callees = "", const TestSettings& settings = {});
+
 // Equal shapes, and elements within `tolerance` times (1 + their size). NaN equals NaN.
 testing::AssertionResult Agree(const ReplicaValues& got, const ReplicaValues& want,
                                double tolerance = 0);

@@ -35,8 +35,8 @@ void BoxList::Add(int source, View from, IntSpan corner, IntSpan steps) {
   for (int d = 0; d + 1 < layout_.rank(); ++d) {
     // A transpose needs many rows at a time to use the source's cache lines whole.
     if (box.from.strides[d] == 1 && std::abs(box.from.column_stride()) > 1) {
-      least_piece_ =
-          std::max(least_piece_, std::min(box.from.dims[d], kTransposeRows) * layout_.strides[d]);
+      min_piece_ =
+          std::max(min_piece_, std::min(box.from.dims[d], kTransposeRows) * layout_.strides[d]);
     }
   }
   boxes_.push_back(std::move(box));
@@ -55,7 +55,7 @@ void BoxList::AddPadded(View from, absl::Span<const PadDim> padding) {
     from.Narrow(d, first, std::max<int64_t>(limit - first, 0));
     corner[d] = padding[d].low + first * steps[d];
   }
-  View fill{layout_.dims, Dims(layout_.rank(), 0)};
+  const View fill{layout_.dims, Dims(layout_.rank(), 0)};
   // Where short rows cannot be interleaved, filling all is cheaper than filling the ends of each.
   const bool ends_are_thin = rank > 1 && layout_.dims.back() * width_ <= kShortRowBytes &&
                              padding.back() != PadDim{} &&
@@ -63,16 +63,8 @@ void BoxList::AddPadded(View from, absl::Span<const PadDim> padding) {
   if (from.elements() == 0 || Product(steps) > 1 || ends_are_thin) {
     Add(1, fill, {});
   } else {
-    Dims at(rank, 0);
-    for (int d = 0; d < rank; ++d) {
-      fill.dims[d] = corner[d];
-      Add(1, fill, at);
-      at[d] = corner[d] + from.dims[d];
-      fill.dims[d] = layout_.dims[d] - at[d];
-      Add(1, fill, at);
-      at[d] = corner[d];
-      fill.dims[d] = from.dims[d];
-    }
+    ForEachBoxAround(layout_.dims, corner, from.dims,
+                     [&](IntSpan at, IntSpan dims) { Add(1, fill.Cropped(dims), at); });
   }
   Add(0, std::move(from), corner, steps);
 }
@@ -140,7 +132,7 @@ bool BoxList::Interleave(std::byte* result, absl::Span<std::byte* const> sources
 void BoxList::Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const {
   if (boxes_.empty() || Interleave(result, sources, worker)) return;
   const int64_t piece =
-      std::max(least_piece_, (kPieceBytes + kPieceBytesPerBox * std::ssize(boxes_)) / width_);
+      std::max(min_piece_, (kPieceBytes + kPieceBytesPerBox * std::ssize(boxes_)) / width_);
   int dim = 0;
   while (layout_.strides[dim] > piece) ++dim;
   const int64_t size = layout_.dims[dim];
@@ -151,6 +143,23 @@ void BoxList::Write(std::byte* result, absl::Span<std::byte* const> sources, Wor
     const int64_t start = i % across * length;
     WritePiece(dim, i / across, start, std::min(size, start + length), result, sources);
   });
+}
+
+void ForEachBoxAround(IntSpan outer, IntSpan corner, IntSpan inner,
+                      absl::FunctionRef<void(IntSpan corner, IntSpan dims)> visit) {
+  Dims at(outer.size(), 0);
+  Dims dims = ToDims(outer);
+  for (size_t d = 0; d < corner.size(); ++d) {
+    const int64_t low = std::clamp<int64_t>(corner[d], 0, outer[d]);
+    const int64_t high = std::clamp(corner[d] + inner[d], low, outer[d]);
+    dims[d] = low;
+    visit(at, dims);
+    at[d] = high;
+    dims[d] = outer[d] - high;
+    visit(at, dims);
+    at[d] = low;
+    dims[d] = high - low;
+  }
 }
 
 Tensor Materialize(const Tensor& tensor, const View& view, Worker& worker) {

@@ -10,6 +10,12 @@ namespace tpusim {
 
 // A dense result as boxes cut from other tensors. It is written front to back in pieces that fit
 // the cache, each piece from all the boxes that reach into it, so memory is passed over once.
+//
+// Padding a 2 x 2 matrix x by a row above and a column on the right makes three boxes:
+//
+//   0 0 0     the fill value as 1 x 3, at (0, 0)
+//   x x 0     x, at (1, 0)
+//   x x 0     the fill value as 2 x 1, at (1, 2)
 class BoxList {
  public:
   explicit BoxList(const Shape& result);
@@ -36,8 +42,13 @@ class BoxList {
   int width_;
   View layout_;
   std::vector<Box> boxes_;
-  int64_t least_piece_ = 1;  // In elements.
+  int64_t min_piece_ = 1;  // In elements.
 };
+
+// Covers what lies in `outer` but around the box `inner` at `corner`, with two boxes for each
+// dimension. Some may be empty.
+void ForEachBoxAround(IntSpan outer, IntSpan corner, IntSpan inner,
+                      absl::FunctionRef<void(IntSpan corner, IntSpan dims)> visit);
 
 // A dense copy of a view of `tensor`.
 Tensor Materialize(const Tensor& tensor, const View& view, Worker& worker);

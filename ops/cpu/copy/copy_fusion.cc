@@ -1,4 +1,8 @@
 // The fused kernel that writes a whole tree of pads and concatenates once.
+//
+// A mirror pad of x = [a, b, c, d] is concatenate(reverse(slice(x, 1:3)), x). Run op by op, that
+// copies b and c three times. Here it is two boxes, both read straight from x: [c, b] with a stride
+// of -1, and then x itself.
 #include "ops/cpu/copy/copy_fusion.h"
 
 #include "ops/cpu/copy/box_list.h"
@@ -26,8 +30,7 @@ struct Range {
 
 using Region = absl::InlinedVector<Range, 6>;
 
-// Walks from the root towards the leaves with the region that is wanted of each value. For
-// concatenate(reverse(slice(x)), x) that gives two boxes, both read straight from x.
+// Walks from the root towards the leaves with the region that is wanted of each value.
 class BoxCollector {
  public:
   explicit BoxCollector(const Computation& fused) : boxes(fused.root().shape()), fused_(fused) {
@@ -84,17 +87,19 @@ class BoxCollector {
     switch (value->opcode) {
       case Opcode::kConcatenate:
         return CollectParts(*value.instruction, region);
-      case Opcode::kPad:
-        for (int d = 0; d < value.rank(); ++d) {
-          const int64_t low = attrs.padding[d].low;
-          const int64_t high = low + operand.dims()[d];
-          region[d] = outer[d].Within(0, low);
-          AddBox(value->operands[1], region);
-          region[d] = outer[d].Within(high, value.dims()[d]);
-          AddBox(value->operands[1], region);
-          region[d] = outer[d].Within(low, high);
-        }
-        break;
+      case Opcode::kPad: {
+        const auto part = [&](IntSpan corner, IntSpan dims) {
+          for (int d = 0; d < value.rank(); ++d)
+            region[d] = outer[d].Within(corner[d], corner[d] + dims[d]);
+          return region;
+        };
+        Dims corner;
+        for (const PadDim& pad : attrs.padding) corner.push_back(pad.low);
+        ForEachBoxAround(value.dims(), corner, operand.dims(), [&](IntSpan at, IntSpan dims) {
+          AddBox(value->operands[1], part(at, dims));
+        });
+        return Collect(operand, part(corner, operand.dims()));
+      }
       case Opcode::kSlice:
         for (int d = 0; d < value.rank(); ++d) {
           region[d].first = attrs.slice[d].start + outer[d].first * attrs.slice[d].stride;

@@ -11,6 +11,9 @@ namespace tpusim {
 // Writes short rows that are made of several parts, such as three channels and a zero. Copying part
 // by part would cost a store for every few bytes. Here each vector of the result is stored once, as
 // byte shuffles of a few vectors of the sources.
+//
+// For f32, each 16 bytes [r, g, b, 0] are a shuffle of [r, g, b, r'] that clears the last lane,
+// or-ed with a shuffle of the fill value that clears the others.
 class Interleaver {
  public:
   static constexpr int kVectorBytes = 16;

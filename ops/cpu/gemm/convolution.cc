@@ -1,5 +1,8 @@
 // convolution. oneDNN runs the usual forward shapes. All others, such as a weight gradient with its
 // image-sized window, are one matrix product whose rows are windows of the padded input.
+//
+// For the input [a, b, c, d] and a kernel of 3, the rows are [a, b, c] and [b, c, d]. They are only
+// strides over the input, and are never written out.
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
 #include "ops/cpu/gemm/dot.h"

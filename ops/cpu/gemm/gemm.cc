@@ -35,11 +35,12 @@ struct Starts {
 };
 
 // The offsets of a small matrix's elements, row by row.
-std::array<int64_t, kMaxPlainWork> ElementOffsets(const Gemm::Matrices& matrices) {
-  const View both = Concatenated({&matrices.rows, &matrices.columns});
-  std::array<int64_t, kMaxPlainWork> offsets;  // NOLINT: filled as far as it is read.
-  both.Merged(2).Offsets(0, both.elements(), offsets.data());
-  return offsets;
+Ints ElementOffsets(const Gemm::Matrices& matrices) {
+  return Concatenated({&matrices.rows, &matrices.columns}).AllOffsets();
+}
+
+int64_t WorkOf(const Gemm& gemm) {
+  return Product({gemm.c.rows.elements(), gemm.c.columns.elements(), gemm.a.columns.elements()});
 }
 
 // Works on all the matrices side by side, so that no sum waits for the one before.
@@ -47,9 +48,9 @@ template <class T>
 void MultiplyPlainly(const Gemm& gemm, const Starts& starts, const T* a, const T* b, T* c) {
   const int64_t depth = gemm.a.columns.elements();
   const int64_t columns = gemm.c.columns.elements();
-  const auto in_a = ElementOffsets(gemm.a);
-  const auto in_b = ElementOffsets(gemm.b);
-  const auto in_c = ElementOffsets(gemm.c);
+  const IntSpan in_a = gemm.a.elements;
+  const IntSpan in_b = gemm.b.elements;
+  const IntSpan in_c = gemm.c.elements;
   for (int64_t i = 0, end = gemm.c.rows.elements() * columns; i < end; ++i) {
     std::array<T, kBatchAtOnce> sums{};
     for (int64_t k = 0; k < depth; ++k) {
@@ -88,13 +89,16 @@ void Gemm::Arrange() {
   }
   FollowMemory(a.columns, b.rows);
   for (Matrices* matrices : {&a, &b, &c}) matrices->batch = matrices->batch.Merged(2);
+  if (const int64_t work = WorkOf(*this); work > 0 && work <= kMaxPlainWork) {
+    for (Matrices* matrices : {&a, &b, &c}) matrices->elements = ElementOffsets(*matrices);
+  }
 }
 
 void Gemm::Run(const std::byte* a_data, const std::byte* b_data, std::byte* c_data,
                Worker& worker) const {
   const int width = ByteWidth(type);
   const int64_t results = Product({c.rows.elements(), c.columns.elements()});
-  const int64_t work = Product({results, a.columns.elements()});
+  const int64_t work = WorkOf(*this);
   if (work == 0) {
     if (!adds) std::fill_n(c_data, c.batch.elements() * results * width, std::byte{});
     return;

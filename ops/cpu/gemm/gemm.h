@@ -11,6 +11,7 @@ namespace tpusim {
 struct Gemm {
   struct Matrices {
     View batch, rows, columns;  // The offset is that of `batch`.
+    Ints elements;              // Of a tiny product, `Arrange` lists their offsets in one matrix.
   };
 
   DType type;  // A lane type.

@@ -1,6 +1,10 @@
 // Padding makes much of a product redundant. Padded rows are mostly alike, so the first stands for
 // the rest; and their gradients are zero, so they add nothing to a weight's gradient. Both are seen
 // in the data, and neither changes a result: 0 x infinity is still computed.
+//
+// With 2 real rows of 5, the rows of x are [r0, r1, p, p, p]. x w computes three rows and copies
+// the last one twice. The rows of the gradient g are [g0, g1, 0, 0, 0], so x' g sums two terms, not
+// five.
 #pragma once
 
 #include "ops/cpu/gemm/gemm.h"

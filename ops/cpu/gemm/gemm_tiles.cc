@@ -1,5 +1,9 @@
 // Matrix products in the manner of Goto and van de Geijn: a block of b, packed into panels, stays
 // in the second-level cache while tiles of six rows of a pass over it.
+//
+// Take f32 under AVX2, with b of 512 x 128. It is packed as 8 panels of 512 x 16, which make one
+// block of 256 KiB. A tile of c is 6 x 16, or 12 vector registers. For each of the 512 terms it
+// loads one row of a panel and six numbers of a, and does 12 multiply-adds.
 #include "ops/cpu/gemm/gemm_tiles.h"
 
 #include <array>

@@ -8,9 +8,9 @@ namespace {
 
 View Plain(const Gemm::Matrices& matrices, bool& transposed) {
   const View upright = Concatenated({&matrices.batch, &matrices.rows, &matrices.columns});
-  const View turned = Concatenated({&matrices.batch, &matrices.columns, &matrices.rows});
-  transposed = !upright.IsContiguous() && turned.IsContiguous();
-  return transposed ? turned : upright;
+  const View flipped = Concatenated({&matrices.batch, &matrices.columns, &matrices.rows});
+  transposed = !upright.IsContiguous() && flipped.IsContiguous();
+  return transposed ? flipped : upright;
 }
 
 }  // namespace

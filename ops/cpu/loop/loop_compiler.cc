@@ -1,5 +1,10 @@
 // Turns computations into loop programs. Narrow types are widened to their lane type when loaded,
 // and rounded after each op.
+//
+// For bf16 x and y, exp(x) * y becomes these steps, each on a block of elements:
+//
+//   r0 = load x     r1 = widen r0     r0 = exp r1       r1 = round r0 to bf16
+//   r0 = load y     r2 = widen r0     r0 = r1 * r2      r1 = round r0     result = narrow r1
 #include "absl/container/flat_hash_map.h"
 #include "ops/cpu/loop/loop_program.h"
 

@@ -19,7 +19,6 @@
   X(kAcos, acos, u10, 1)          \
   X(kAsin, asin, u10, 1)          \
   X(kAtan, atan, u10, 1)          \
-  X(kAtan2, atan2, u10, 2)        \
   X(kAtanh, atanh, u10, 1)        \
   X(kCbrt, cbrt, u10, 1)          \
   X(kCos, cos, u10, 1)            \
@@ -66,6 +65,7 @@ using F64s = double;
   extern "C" F32s TPUSIM_F32(name, ulp)(TPUSIM_PARAMETERS_##count(F32s)); \
   extern "C" F64s TPUSIM_F64(name, ulp)(TPUSIM_PARAMETERS_##count(F64s));
 TPUSIM_SLEEF_FUNCTIONS(TPUSIM_DECLARE)
+TPUSIM_DECLARE(kAtan2, atan2, u10, 2)
 TPUSIM_DECLARE(kLog1p, log1p, u10, 1)
 
 namespace {
@@ -103,6 +103,14 @@ V FullRangeLog1p(V x) {
   const auto huge = x > T(1e30);
   const V logarithm = kLog1p(huge ? x / 256 : x);
   return huge ? logarithm + 8 * std::numbers::ln2_v<T> : logarithm;
+}
+
+// SLEEF's atan2 takes the reciprocal of the larger operand, and that of a huge one is flushed.
+template <class T, class V, auto kAtan2>
+V FullRangeAtan2(V y, V x) {
+  constexpr T kHuge = std::numeric_limits<T>::max() * T(0x1p-60);
+  const auto huge = (x > kHuge) | (x < -kHuge) | (y > kHuge) | (y < -kHuge);
+  return kAtan2(huge ? y * T(0x1p-60) : y, huge ? x * T(0x1p-60) : x);
 }
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -161,6 +169,11 @@ LaneFn TranscendentalOnTarget(Opcode opcode, bool single) {
     return single
                ? &MapVectors<float, F32s, 1, FullRangeLog1p<float, F32s, TPUSIM_F32(log1p, u10)>>
                : &MapVectors<double, F64s, 1, FullRangeLog1p<double, F64s, TPUSIM_F64(log1p, u10)>>;
+  }
+  if (opcode == Opcode::kAtan2) {
+    return single
+               ? &MapVectors<float, F32s, 2, FullRangeAtan2<float, F32s, TPUSIM_F32(atan2, u10)>>
+               : &MapVectors<double, F64s, 2, FullRangeAtan2<double, F64s, TPUSIM_F64(atan2, u10)>>;
   }
   switch (opcode) {
 #define TPUSIM_CASE(opcode, name, ulp, count)                              \
