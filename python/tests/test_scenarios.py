@@ -57,8 +57,8 @@ def test_arrays_are_not_copied_and_outlive_the_run():
 def test_errors_are_exceptions():
     with pytest.raises(tpusim.Error, match="u8 cannot hold 300"):
         tpusim.run(echo(value=np.array([300]), dtype=np.uint8))
-    with pytest.raises(tpusim.Error, match="complex64"):
-        tpusim.run(echo(value=np.zeros(1, np.complex64)))
+    with pytest.raises(tpusim.Error, match="float128"):
+        tpusim.run(echo(value=np.zeros(1, np.longdouble)))
     with pytest.raises(tpusim.Error, match=r"cannot hold \{1\}"):
         tpusim.run(echo(value={1}))
     with pytest.raises(TypeError, match="unknown setting 'replica'"):

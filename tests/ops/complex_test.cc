@@ -92,7 +92,7 @@ TEST(Fft, ARaggedLengthMustBeTheStatedOne) {
 TEST(Complex, CholeskyAndTheAdjointSolveConjugate) {
   EXPECT_EQ(
       RunOp("c64[2,2] cholesky(a), lower=true", {"c64[2,2] {{(4, 0), (9, 9)}, {(0, 2), (10, 0)}}"}),
-      "c64[2,2] {{(2, 0), (0, 0)}, {(0, 1), (3, 0)}}");
+      "c64[2,2] {{(2, 0), (9, 9)}, {(0, 1), (3, 0)}}");
   EXPECT_EQ(
       RunOp("c64[2,1] triangular-solve(a, b), left_side=true, lower=true, transpose_a=ADJOINT",
             {"c64[2,2] {{(2, 0), (9, 9)}, {(0, 1), (3, 0)}}", "c64[2,1] {{(2, 1)}, {(3, 3)}}"}),

@@ -106,6 +106,13 @@ TEST(Copies, PadWithInteriorAndNegativeEdges) {
             "s32[2,4] {{9, 9, 9, 9}, {9, 2, 9, 3}}");
 }
 
+TEST(Copies, APadValueMayBeAnyElementOfAnArray) {
+  EXPECT_EQ(RunText(R"(a = s32[2] parameter(0) last = s32[1] slice(a), slice={[1:2]}
+                       value = s32[] reshape(last) ROOT b = s32[3] pad(a, value), padding=1_0)",
+                    {"s32[2] {4, 5}"}),
+            "s32[3] {5, 4, 5}");
+}
+
 TEST(Copies, SliceTransposeReverseAndConcatenate) {
   EXPECT_EQ(RunOp("s32[1,2] slice(a), slice={[1:2], [0:3:2]}", {kMatrix}), "s32[1,2] {{4, 6}}");
   EXPECT_EQ(RunOp("s32[3,2] transpose(a), dimensions={1,0}", {kMatrix}),
@@ -180,7 +187,7 @@ TEST(Products, ConvolutionWithBothDilations) {
 
 TEST(LinearAlgebra, CholeskyAndTriangularSolve) {
   EXPECT_EQ(RunOp("f32[2,2] cholesky(a), lower=true", {"f32[2,2] {{4, 99}, {2, 10}}"}),
-            "f32[2,2] {{2, 0}, {1, 3}}");
+            "f32[2,2] {{2, 99}, {1, 3}}");
   EXPECT_EQ(
       RunOp("f32[2,1] triangular-solve(a, b), left_side=true, lower=true, transpose_a=NO_TRANSPOSE",
             {"f32[2,2] {{2, 99}, {1, 3}}", "f32[2,1] {{4}, {11}}"}),

@@ -42,7 +42,7 @@ void BoxList::Add(int source, View from, IntSpan corner, IntSpan steps) {
   boxes_.push_back(std::move(box));
 }
 
-void BoxList::AddPadded(View from, absl::Span<const PadDim> padding) {
+void BoxList::AddPadded(View from, absl::Span<const PadDim> padding, int64_t fill_offset) {
   const int rank = from.rank();
   Dims corner(rank);
   Dims steps(rank);
@@ -55,7 +55,7 @@ void BoxList::AddPadded(View from, absl::Span<const PadDim> padding) {
     from.Narrow(d, first, std::max<int64_t>(limit - first, 0));
     corner[d] = padding[d].low + first * steps[d];
   }
-  const View fill{layout_.dims, Dims(layout_.rank(), 0)};
+  const View fill{layout_.dims, Dims(layout_.rank(), 0), fill_offset};
   // Where short rows cannot be interleaved, filling all is cheaper than filling the ends of each.
   const bool ends_are_thin = rank > 1 && layout_.dims.back() * width_ <= kShortRowBytes &&
                              padding.back() != PadDim{} &&

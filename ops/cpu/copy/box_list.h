@@ -23,8 +23,8 @@ class BoxList {
   // Puts a view of sources[source] at `corner`, with its elements `steps` apart (default 1).
   void Add(int source, View from, IntSpan corner, IntSpan steps = {});
 
-  // Adds source 0, and around it the scalar source 1.
-  void AddPadded(View from, absl::Span<const PadDim> padding);
+  // Adds source 0, and around it the element of source 1 at `fill_offset`.
+  void AddPadded(View from, absl::Span<const PadDim> padding, int64_t fill_offset = 0);
 
   void Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const;
 

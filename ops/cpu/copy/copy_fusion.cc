@@ -37,8 +37,7 @@ class BoxCollector {
     const Instruction& root = fused.root();
     if (root.opcode == Opcode::kPad && IsLeaf(root.operands[0])) {
       const View view = AddInput(root.operands[0]);
-      AddInput(root.operands[1]);
-      boxes.AddPadded(view, root.attrs().padding);
+      boxes.AddPadded(view, root.attrs().padding, AddInput(root.operands[1]).offset);
       return;
     }
     Region whole;

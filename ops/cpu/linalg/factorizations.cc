@@ -27,13 +27,15 @@ Matrix<T> NaNs(int64_t rows, int64_t columns) {
   return Matrix<T>::Constant(rows, columns, NAN);
 }
 
-// As in XLA, a matrix that is not positive definite gives NaN.
+// As in XLA, a matrix that is not positive definite gives NaN. XLA leaves the other triangle open,
+// and frameworks mask it. Here it keeps the operand's elements, as with LAPACK.
 template <class T>
 Matrices<T> Cholesky(Matrix<T> a, bool lower) {
   if (!lower) a = Matrix<T>(a.adjoint());
   const Eigen::LLT<Matrix<T>> factor(a);
-  a = factor.matrixL();
-  if (factor.info() != Eigen::Success || a.hasNaN()) return {NaNs<T>(a.rows(), a.cols())};
+  a.template triangularView<Eigen::Lower>() = factor.matrixLLT();
+  if (factor.info() != Eigen::Success || a.diagonal().hasNaN())
+    return {NaNs<T>(a.rows(), a.cols())};
   return {lower ? a : Matrix<T>(a.adjoint())};
 }
 
