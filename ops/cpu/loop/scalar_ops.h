@@ -111,28 +111,26 @@ TPUSIM_UNARY(RoundToOddFloat, RoundToOdd(a));
 #undef TPUSIM_UNARY
 #undef TPUSIM_BINARY
 
-// NaN wins, and -0 is below 0. Equal floats differ at most in the sign bit.
-struct Maximum {
+// NaN wins, and -0 is below 0. So a maximum is negative if both operands are, and a minimum if
+// either is. A subnormal compares equal to zero, and is flushed here.
+template <bool kIsMaximum>
+struct Extremum {
   template <class T>
   T operator()(T a, T b) const {
-    using Bits = UnsignedLike<T>;
-    const T larger = ((a > b) | (a != a)) ? a : b;
-    if constexpr (std::is_integral_v<T>) return larger;
-    return std::bit_cast<T>(std::bit_cast<Bits>(larger) &
-                            (a == b ? std::bit_cast<Bits>(a) : ~Bits{0}));
+    const T chosen = ((kIsMaximum ? a > b : a < b) | (a != a)) ? a : b;
+    if constexpr (std::is_integral_v<T>) {
+      return chosen;
+    } else {
+      const auto x = std::bit_cast<UnsignedLike<T>>(a);
+      const auto y = std::bit_cast<UnsignedLike<T>>(b);
+      const auto sign = (kIsMaximum ? x & y : x | y) & std::bit_cast<UnsignedLike<T>>(T{-0.0});
+      return chosen == 0 ? std::bit_cast<T>(sign) : chosen;
+    }
   }
 };
 
-struct Minimum {
-  template <class T>
-  T operator()(T a, T b) const {
-    using Bits = UnsignedLike<T>;
-    const T smaller = ((a < b) | (a != a)) ? a : b;
-    if constexpr (std::is_integral_v<T>) return smaller;
-    return std::bit_cast<T>(std::bit_cast<Bits>(smaller) |
-                            (a == b ? std::bit_cast<Bits>(a) : Bits{0}));
-  }
-};
+using Maximum = Extremum<true>;
+using Minimum = Extremum<false>;
 
 // It works on bits, so it must flush subnormals itself.
 struct RoundToBFloat16 {
@@ -163,7 +161,8 @@ struct Abs {
 struct Sign {
   template <class T>
   T operator()(T a) const {
-    return a > 0 ? T{1} : a < T{} ? static_cast<T>(-1) : a;
+    // The product keeps a NaN and the sign of a zero.
+    return a > 0 ? T{1} : a < T{} ? static_cast<T>(-1) : a * T{};
   }
 };
 

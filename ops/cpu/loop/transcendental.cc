@@ -105,12 +105,13 @@ V FullRangeLog1p(V x) {
   return huge ? logarithm + 8 * std::numbers::ln2_v<T> : logarithm;
 }
 
-// SLEEF's atan2 takes the reciprocal of the larger operand, and that of a huge one is flushed.
+// Near either end of the range, the intermediate results of SLEEF's atan2 would be flushed.
 template <class T, class V, auto kAtan2>
 V FullRangeAtan2(V y, V x) {
   constexpr T kHuge = std::numeric_limits<T>::max() * T(0x1p-60);
   const auto huge = (x > kHuge) | (x < -kHuge) | (y > kHuge) | (y < -kHuge);
-  return kAtan2(huge ? y * T(0x1p-60) : y, huge ? x * T(0x1p-60) : x);
+  const V scale = huge ? V{} + T(0x1p-30) : V{} + T(0x1p30);
+  return kAtan2(y * scale, x * scale);
 }
 
 namespace hn = hwy::HWY_NAMESPACE;
