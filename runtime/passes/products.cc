@@ -9,14 +9,17 @@
 namespace tpusim {
 namespace {
 
+int64_t DepthOf(const Instruction& dot) {
+  return Product(Pick(dot.operand_shape(0).dims, dot.attrs().lhs_contracting));
+}
+
 // A TPU multiplies by a single row or column on its vector unit, in f32. Bounds count here, and not
 // real sizes, since the choice is its compiler's.
 bool UsesMatrixUnit(const Instruction& op) {
   if (op.opcode != Opcode::kDot) return true;
   const Dims& lhs = op.operand_shape(0).dims;
   return Product(Pick(lhs, LhsFreeDims(op))) != 1 &&
-         Product(Pick(op.operand_shape(1).dims, RhsFreeDims(op))) != 1 &&
-         Product(Pick(lhs, op.attrs().lhs_contracting)) != 1;
+         Product(Pick(op.operand_shape(1).dims, RhsFreeDims(op))) != 1 && DepthOf(op) != 1;
 }
 
 // Below a transpose, which a dot reads through for free.
@@ -87,14 +90,16 @@ class ProductExpander {
     };
     const auto fits_bf16 = [&](Value x) { return x.type() == DType::kBF16 || is_rounded(x); };
     const std::optional<int> vector = op.opcode == Opcode::kDot ? VectorOperand(op) : std::nullopt;
+    const bool is_outer = op.opcode == Opcode::kDot && !op.IsDynamic() && DepthOf(op) == 1;
     const bool in_bf16 =
-        lane == DType::kF32 && !vector && std::ranges::all_of(operands, fits_bf16) &&
+        lane == DType::kF32 && !vector && !is_outer && std::ranges::all_of(operands, fits_bf16) &&
         (options_.keep_bf16_operands || (Flops(op) >= kMinLibraryFlops && onednn::HasBFloat16()));
     for (Value& x : operands) {
       if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x, b_);
       x = b_.Convert(x, in_bf16 ? DType::kBF16 : lane);
     }
-    const Value product = vector
+    const Value product = is_outer ? OuterProduct(op, operands)
+                          : vector
                               ? MultiplyAndSum(op, operands, *vector)
                               : b_.Op(op.opcode, operands, op.attrs(), {op.shape().WithType(lane)});
     return b_.Convert(product, op.shape().type);
@@ -123,6 +128,24 @@ class ProductExpander {
     if (Product(Pick(dot.operand_shape(1).dims, RhsFreeDims(dot))) == 1) return 1;
     if (Product(Pick(dot.operand_shape(0).dims, LhsFreeDims(dot))) == 1) return 0;
     return std::nullopt;
+  }
+
+  // With one term there is no sum, and so a product of -0 stays -0.
+  Value OuterProduct(const Instruction& dot, Values operands) {
+    const std::array batches = {dot.attrs().lhs_batch, dot.attrs().rhs_batch};
+    const std::array own = {LhsFreeDims(dot), RhsFreeDims(dot)};
+    const Dims& dims = dot.shape().dims;
+    auto next = std::ssize(batches[0]);
+    for (int side = 0; side < 2; ++side) {
+      const Ints kept = Join({batches[side], own[side]});
+      const Ints places =
+          Join({Sequence(std::ssize(batches[0])), Sequence(std::ssize(own[side]), next)});
+      next += std::ssize(own[side]);
+      Value& x = operands[side];
+      x = b_.Transpose(x, Join({kept, Complement(x.rank(), kept)}));
+      x = b_.Broadcast(b_.Reshape(x, FixedSizes(Pick(dims, places))), FixedSizes(dims), places);
+    }
+    return b_.Op(Opcode::kMultiply, operands);
   }
 
   // A matrix times a vector uses each element once, so one pass in memory order is best.

@@ -86,6 +86,8 @@ TEST(Subnormals, ArithmeticFlushesThemAndCopiesDoNot) {
   const std::vector<std::string> in{"f32[2] {1e-39, -1e-39}", "f32[2] {1e30, 1e30}"};
   EXPECT_EQ(RunOp("f32[2] multiply(a, b)", in), "f32[2] {0, -0}");
   EXPECT_EQ(RunOp("bf16[2] convert(a)", in), "bf16[2] {0, -0}");
+  EXPECT_EQ(RunOp("f32[2] minimum(a, b)", in), "f32[2] {0, -0}");
+  EXPECT_EQ(RunOp("f32[2] sign(a)", in), "f32[2] {0, -0}");
   EXPECT_EQ(RunOp("f32[2] log(a)", in), "f32[2] {-inf, -inf}");
   EXPECT_EQ(RunOp("f32[2] reverse(a), dimensions={0}", in), "f32[2] {-1e-39, 1e-39}");
   EXPECT_EQ(RunOp("f32[] exponential(a)", {"f32[] -95"}), "f32[] 0");
@@ -111,6 +113,11 @@ TEST(SignedZeros, MaximumAndMinimumOrderThem) {
   EXPECT_EQ(RunOp("f32[3] minimum(a, b)", in), "f32[3] {-0, -0, -0}");
   EXPECT_EQ(RunOp("f32[] reduce(a, b), dimensions={0}, to_apply=max", {in[0], "f32[] -inf"}),
             "f32[] 0");
+}
+
+TEST(SignedZeros, AnOuterProductKeepsThem) {
+  EXPECT_EQ(Dot("f32[2,2]", {"f32[2,1] {{0}, {1}}", "f32[1,2] {{1, -2}}"}),
+            "f32[2,2] {{0, -0}, {1, -2}}");
 }
 
 // The sizes are large enough for oneDNN. Each operand gets one infinity, in turn.
