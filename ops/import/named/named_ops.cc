@@ -38,7 +38,7 @@ absl::Status CheckAttributes(const NamedOp& op, const NamedOpDef& def) {
 
 absl::Status CheckType(Accepts accepts, DType type) {
   REQUIRE(accepts != Accepts::kNumbers || type != DType::kPred, "takes numbers, not pred");
-  REQUIRE(accepts != Accepts::kFloats || IsFloat(type), "takes floats, not ", TypeName(type));
+  REQUIRE(accepts != Accepts::kFloats || IsInexact(type), "takes floats, not ", TypeName(type));
   REQUIRE(accepts != Accepts::kPreds || type == DType::kPred, "takes pred, not ", TypeName(type));
   return absl::OkStatus();
 }

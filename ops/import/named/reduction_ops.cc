@@ -26,7 +26,7 @@ absl::Status LowerMean(OpContext& c) {
   const Value x = c.input();
   ASSIGN_OR_RETURN(const Ints axes, c.Axes("axis", x.rank()));
   const DType widest = IsSigned(x.type()) ? DType::kS64 : DType::kU64;
-  const DType type = IsFloat(x.type()) ? SumType(x.type()) : widest;
+  const DType type = IsInexact(x.type()) ? SumType(x.type()) : widest;
   Value count = b.Scalar(type, 1.0);
   for (const Size& size : b.SizesOf(x, axes)) {
     count = b.Op(Opcode::kMultiply, {count, b.Convert(b.AsValue(size), type)});
