@@ -89,15 +89,15 @@ class Reshaper {
     int64_t before = 1;
     for (int d = 0; d < shape.rank(); before *= shape.dims[d++]) {
       const DimLayoutPtr& layout = dims[d].layout;
-      if (shape.dims[d] == 1) {
-        if (layout) units_.emplace_back(dims[d], before);
-      } else if (layout && layout->kind == Kind::kMerged) {
+      if (layout && layout->kind == Kind::kMerged) {
+        int64_t within = 1;
         for (const DimLayoutPtr& part : layout->parts) {
-          factors_.emplace_back(
-              PaddedDim{part->kind == Kind::kWhole ? nullptr : part, dims[d].owner}, part->size);
+          Add({part->kind == Kind::kWhole ? nullptr : part, dims[d].owner}, part->size,
+              before * within);
+          within *= part->size;
         }
       } else {
-        factors_.emplace_back(dims[d], shape.dims[d]);
+        Add(dims[d], shape.dims[d], before);
       }
     }
   }
@@ -121,6 +121,11 @@ class Reshaper {
   }
 
  private:
+  void Add(const PaddedDim& dim, int64_t size, int64_t elements_before) {
+    if (size > 1) factors_.emplace_back(dim, size);
+    if (size == 1 && dim.layout) units_.emplace_back(dim, elements_before);
+  }
+
   // A factor whose size divides `wanted`.
   Sized Take(int64_t wanted) {
     auto [dim, size] = Pop();
@@ -163,9 +168,15 @@ DimLayoutPtr Regrown(const DimLayoutPtr& chunk, int64_t size) {
   return nullptr;
 }
 
+// XLA pads a dimension that the cores do not divide, and cuts that off again.
+bool UndoesPad(const DimLayoutPtr& layout, const SliceDim& slice) {
+  return layout && layout->kind == Kind::kPadded && layout->pad.interior == 0 &&
+         slice == SliceDim{layout->pad.low, layout->pad.low + layout->parts[0]->size};
+}
+
 class Follower {
  public:
-  explicit Follower(int64_t replicas) : replicas_(replicas) {}
+  Follower(int64_t replicas, bool has_shards) : replicas_(replicas), has_shards_(has_shards) {}
 
   ValueMap<PaddedDims> Follow(const Computation& computation, absl::Span<const PaddedDims> given) {
     ValueMap<PaddedDims> dims(computation);
@@ -272,6 +283,8 @@ class Follower {
     switch (link.kind) {
       case DimLink::Kind::kSliced:
         if (size == 1) return {};  // One element, such as x[-1], is real whatever it holds.
+        if (UndoesPad(from.layout, attrs.slice[link.dim]))
+          return {from.layout->parts[0], from.owner};
         return Derived(from, {.kind = Kind::kSliced, .size = size, .slice = attrs.slice[link.dim]});
       case DimLink::Kind::kPadded:
         return Derived(from, {.kind = Kind::kPadded,
@@ -283,6 +296,8 @@ class Follower {
       case DimLink::Kind::kPart:
         if (walked_ && from.layout && Walked(from.layout->size) == nullptr)
           walked_->push_back(from);
+        // One element is real whatever it holds, unless it is a core's shard.
+        if (size == 1 && (walked_ || !has_shards_)) return {};
         return Derived(from, {Kind::kMinor, size});
       case DimLink::Kind::kPlaced:
         if (DimLayoutPtr whole = Regrown(from.layout, size)) return {whole, from.owner};
@@ -349,6 +364,7 @@ class Follower {
   }
 
   const int64_t replicas_;
+  const bool has_shards_;  // The cores each work on a part of one replica's data.
   std::optional<std::vector<PaddedDim>> walked_;  // Inside a loop: the dimensions that it slices.
 };
 
@@ -356,7 +372,7 @@ class Follower {
 
 ValueMap<PaddedDims> FollowPadding(const Computation& entry,
                                    absl::Span<const PaddedDims> parameters, int64_t replicas) {
-  return Follower(replicas).Follow(entry, parameters);
+  return Follower(replicas, replicas == 1 && entry.reads_core_id()).Follow(entry, parameters);
 }
 
 double RealWorkShare(const Instruction& op, absl::FunctionRef<const PaddedDims&(Value)> dims_of) {

@@ -220,3 +220,30 @@ def test_the_last_element_and_a_table_of_positions_are_not_cut():
         0
     )
     assert (table.tolist(), last.shape) == ([1, 2, 0, 0], (2,))
+
+
+def test_rows_keep_their_lengths_through_a_loop_over_them_or_over_time():
+    data, batch = rows_of([3, 1, 2], pad_value=100)
+    real = np.arange(3) < np.array([3, 1, 2])[:, None]
+    by_row = tpusim.run(lambda x: lax.map(jnp.cumsum, x), batch).outputs
+    np.testing.assert_array_equal(by_row, np.where(real, data.cumsum(1), 0))
+    np.testing.assert_array_equal(tpusim.run(lambda x: scan(x, 1), batch).outputs, by_row.T)
+    assert tpusim.check(lambda x: scan(x, 1), batch).verdict == "clean"
+
+
+@pytest.mark.parametrize("rows", [4, 8])
+def test_a_sharded_function_is_cut_like_any_other(rows):
+    mesh = jax.sharding.AbstractMesh((4,), ("data",), (jax.sharding.AxisType.Auto,))
+    by_rows = jax.NamedSharding(mesh, jax.P("data"))
+    lengths = [5, 2, 4, 3, 5, 1, 2][: rows - 1]
+    data, batch = rows_of(lengths, pad_value=100)
+
+    def step(x):
+        x = lax.with_sharding_constraint(x, by_rows) * 2
+        return x, x.reshape(-1), x[:, 1:] - x[:, :-1]
+
+    real = np.arange(5) < np.array(lengths)[:, None]
+    whole, flat, differences = tpusim.run(step, batch).outputs
+    np.testing.assert_array_equal(whole, np.where(real, 2 * data, 0))
+    np.testing.assert_array_equal(flat, whole.ravel())
+    np.testing.assert_array_equal(differences, np.where(real[:, 1:], 2, 0))
