@@ -17,6 +17,10 @@ SCALE = 1
 settings = types.ModuleType("settings")
 
 
+def factor_of(module):
+    return module.factor
+
+
 class Scaled(nn.Module):
     @nn.compact
     def __call__(self, x):
@@ -61,7 +65,7 @@ def test_a_change_to_what_the_function_reads_is_seen(monkeypatch):
     helper = functools.partial(lambda x, options: x * options["factor"] * SCALE, options=options)
 
     def product(x):
-        return holder.times(helper(x)) * cell * settings.factor * jnp.asarray(table)[7]
+        return holder.times(helper(x)) * cell * factor_of(settings) * jnp.asarray(table)[7]
 
     def run():
         return tpusim.run(product, 1.0).outputs

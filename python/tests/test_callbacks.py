@@ -85,7 +85,8 @@ def test_on_a_mesh_a_callback_sees_the_whole_array_once_or_each_shard():
 
 def test_each_bucket_calls_its_own_callbacks():
     def function(x):
-        return jax.pure_callback(lambda size=len(x): np.int32(size), INT)
+        size = np.int32(len(x))
+        return jax.pure_callback(lambda: size, INT)
 
     steps = PerStep([np.ones(2), np.ones(7)], {0: Dim({"buckets": [4, 8]})})
     assert tpusim.run(function, steps, collect="sum").outputs == 12

@@ -2,8 +2,10 @@
 
 import inspect
 import json
+import pickle
 import runpy
 import subprocess
+from collections import UserDict
 from pathlib import Path
 
 import flax.linen as nn
@@ -12,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax.training.train_state import TrainState
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 import tpusim
@@ -268,3 +271,64 @@ def test_the_example_names_its_planted_leak(capsys):
     lines = example.read_text().splitlines()
     planted = 1 + next(i for i, line in enumerate(lines) if "The leak" in line)
     assert f"find_a_leak.py:{planted}: values" in capsys.readouterr().out
+
+
+def test_per_step_takes_a_loaders_batches():
+    def loader():
+        for n in 4, 7:
+            yield UserDict(x=np.ones((2, n), "f"), mask=np.ones((2, n), bool), y=np.array([n, 0]))
+
+    def total(batch):
+        return jnp.where(batch["mask"], batch["x"], 0).sum() + batch["y"].sum()
+
+    assert tpusim.run(total, PerStep(loader()), collect="sum").outputs == 3 * (4 + 7)
+    tpusim.check(total, PerStep(loader())).assert_clean()
+    pairs = [PerReplica([(np.ones(n), 3.0), (np.ones(1), 2.0)]) for n in (2, 4)]
+    assert tpusim.run(lambda pair: pair[0].sum() * pair[1], PerStep(pairs)).on(0) == 12
+    with pytest.raises(tpusim.Error, match="entry 1 is"):
+        tpusim.run(total, PerStep([{"x": 1}, {"y": 1}]))
+
+
+@pytest.mark.parametrize("size", [20_000, 100_000])
+def test_captured_arrays_do_not_shift_the_arguments(size, tmp_path):
+    edges = RANDOM.integers(4, size=size, dtype=np.int32)
+
+    def gather(x, weight):
+        table = np.arange(len(x) * size, dtype=np.int32)  # Another for each bucket.
+        return jax.lax.psum(x[edges].sum() * weight + jnp.asarray(table)[-1], "i")
+
+    steps = PerStep([np.arange(4), np.arange(7)], {0: Dim({"buckets": [4, 8]})})
+    result = tpusim.run(gather, steps, 2, replicas=2, collect="sum")
+    assert result.outputs == 2 * (4 * edges.sum() + 12 * size - 2)
+    assert tpusim.run(result.save(tmp_path)).outputs["out"] == result.outputs
+
+
+def test_a_captured_mask_of_infinities_does_not_hide_a_nan():
+    bias = np.where(np.arange(100_000) < 5, -np.inf, 0).astype("f")
+
+    def attend(x, mask):
+        return jax.nn.softmax(jnp.where(mask, x, 0).sum() + jnp.asarray(bias)[:5])
+
+    rows = Dim()
+    assert tpusim.check(attend, Split(np.ones(3), rows), Mask(rows)).findings[0].kind == "nan"
+
+
+def test_python_numbers_and_static_arguments_are_as_under_jit():
+    scale = jax.jit(lambda x, by, mode: x * by if mode == "scale" else x, static_argnums=2)
+    result = tpusim.run(scale, jnp.ones(2, jnp.bfloat16), 3.0, "scale").outputs
+    assert (result.dtype, result.tolist()) == (jnp.bfloat16, [3, 3])
+
+
+def test_results_pickle_though_their_pytrees_hold_closures(tmp_path):
+    def step(state, x):
+        return state.apply_gradients(grads={"w": jnp.sum(x)})
+
+    state = TrainState.create(apply_fn=lambda: 0, params={"w": 1.0}, tx=optax.sgd(0.5))
+    arguments = step, state, Split(np.ones(3, "f"))
+    results = [command(*arguments) for command in (tpusim.run, tpusim.check, tpusim.estimate)]
+    for result in [*results, tpusim.buckets([1, 2, 3])]:
+        copy = pickle.loads(pickle.dumps(result))
+        assert (repr(copy), copy.html) == (repr(result), result.html)
+    copy = pickle.loads(pickle.dumps(results[0]))
+    assert copy.outputs.params == copy.on(0).params == {"w": -0.5}
+    assert tpusim.run(copy.save(tmp_path)).outputs["state.step"] == 1

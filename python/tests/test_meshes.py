@@ -104,6 +104,14 @@ def test_estimate_counts_shards_and_donations():
     assert shard <= tpusim.estimate(step, w, *batch(), carry=1).peak_bytes < 1.1 * shard
 
 
+def test_a_slice_does_not_deal_out_the_batch_of_a_function_with_a_mesh():
+    def microbatches(x):
+        return jax.lax.with_sharding_constraint(x, ROWS).reshape(2, 8).sum(1)
+
+    result = tpusim.run(microbatches, tpusim.Split(np.arange(16)), tpu="v5e-16")
+    assert result.outputs.tolist() == [28, 92]
+
+
 def test_mistakes_are_named():
     assert tpusim.run(constrained, W, *batch(), replicas=8).replicas == 1
     with pytest.raises(tpusim.Error, match="replicas=2, but the mesh has 8"):

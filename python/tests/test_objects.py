@@ -48,6 +48,7 @@ def test_state_that_is_updated_in_place_is_carried_and_returned(nnx, jitted):
     step = nnx.jit(step) if jitted else step
     model, optimizer = linear_with_sgd(nnx)
     result = tpusim.run(step, model, optimizer, *batch(), steps=3, precision="highest")
+    result = pickle.loads(pickle.dumps(result))
     assert optimizer.step[...] == 0
     losses = [step(model, optimizer, X, MASK) for _ in range(3)]
     np.testing.assert_allclose(result.outputs, losses[-1], rtol=1e-5)

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import os
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,7 +95,15 @@ class Job:
         self.settings = cast(Settings, given)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"callbacks": []}  # A finished job runs no more.
+        """A pytree's structure may hold closures, as an optimizer does. The job runs no more."""
+        import cloudpickle  # type: ignore[import-untyped]
+
+        builders = cloudpickle.dumps((self.rebuild, self.updates))
+        return vars(self) | {"callbacks": [], "rebuild": builders, "updates": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.rebuild, self.updates = pickle.loads(state["rebuild"])
 
     @staticmethod
     def of(source: StrPath | Mapping[str, Any], settings: Settings) -> "Job":

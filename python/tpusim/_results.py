@@ -73,7 +73,13 @@ class Run(Result, Replayable):
         last = {name: a[0] if len(a) == 1 else PerReplica(a) for name, a in self._last.items()}
         collected = {name: from_native(lent) for name, lent in ran["collected"].items()}
         self._values = last | collected
-        self.outputs = job.rebuild(self._values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("outputs", "state")}
+
+    @functools.cached_property
+    def outputs(self) -> Any:
+        return self._job.rebuild(self._values)
 
     @functools.cached_property
     def state(self) -> dict[str, Any]:

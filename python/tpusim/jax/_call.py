@@ -10,13 +10,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend import source_info_util
+from jax._src import source_info_util
 from jax.sharding import AbstractMesh, PartitionSpec
 
 from ._lowering import Lowering
 from ._objects import holds, is_node, pack, unpack
 
-_LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku", "jax.experimental.pallas")
+_LIBRARIES = ("tpusim", "flax", "optax", "equinox", "haiku")
 _hidden: set[str] = set()
 
 
@@ -27,6 +27,12 @@ def hide_library_frames() -> None:
         if path and name not in _hidden:
             _hidden.add(name)
             source_info_util.register_exclusion(os.path.dirname(path) + os.sep)
+    # JAX counts its own Pallas kernels as the user's code.
+    kernels = getattr(sys.modules.get("jax.experimental.pallas.ops"), "__file__", "")
+    if os.path.dirname(kernels) in source_info_util._include_paths:
+        source_info_util._include_paths.remove(os.path.dirname(kernels))
+        source_info_util._include_path_regex.cache_clear()
+        source_info_util.is_user_filename.cache_clear()
 
 
 def unbound_axis(error: NameError) -> str | None:

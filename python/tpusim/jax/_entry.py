@@ -21,7 +21,7 @@ class Entry:
 
     def __init__(self, module: Any) -> None:
         self._main: Any = ir.SymbolTable(module.operation)["main"]
-        self._block = self._main.entry_block
+        self._block = self._main.regions[0].blocks[0]
         # Ordered effects put tokens first. The engine has none, so positions leave them out.
         self._tokens = sum(
             not isinstance(a.type, ir.RankedTensorType) for a in self._block.arguments

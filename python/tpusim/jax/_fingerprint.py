@@ -30,7 +30,7 @@ _UNCHANGING = (
     types.GetSetDescriptorType,
     types.MemberDescriptorType,
 )
-_JITTED = type(jax.jit(abs))
+_JITTED: Any = type(jax.jit(abs))
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,14 @@ def _readable(value: Any, names: list[str], outer: tuple[Any, ...] = ()) -> Any:
     if value in outer:
         return value.__name__
     found = vars(value)
-    return value.__name__, {
-        name: _readable(found[name], names, (*outer, value)) for name in names if name in found
-    }
+    read = [name for name in names if name in found]
+    if not _is_library(value.__name__):  # A module of settings may be handed to other code.
+        read += [name for name in found if _is_setting(name, found[name])]
+    return value.__name__, {name: _readable(found[name], names, (*outer, value)) for name in read}
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    return not (name.startswith("__") or callable(value) or isinstance(value, types.ModuleType))
 
 
 def _function_state(function: types.FunctionType) -> Any:
@@ -85,6 +90,8 @@ def _function_state(function: types.FunctionType) -> Any:
         return own, cells
     names = list(dict.fromkeys(_names(function.__code__)))
     scope = function.__globals__
+    if "globals" in names or "eval" in names:
+        raise pickle.PicklingError("it may read any global")
     imported = [sys.modules[name] for name in names if name in sys.modules and name not in scope]
     read = [*cells, *(scope.get(name) for name in names), *imported]
     return own, [_readable(value, names) for value in read]

@@ -1,5 +1,6 @@
 """From a JAX function and its arguments to a scenario."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -49,7 +50,7 @@ def estimate_job(
     return function_job(function, arguments, settings, **options)
 
 
-def _as_written(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
+def _as_written(function: Any, arguments: Sequence[Any]) -> str:
     """A jitted function is lowered itself, to keep the layouts and memories of its shardings."""
     if hasattr(function, "_jit_info") and not holds(arguments, is_object):
         hide_library_frames()
@@ -163,31 +164,56 @@ class _JobBuilder:
 
     def _trace_all(self, axis_name: str | None) -> list[Bounds]:
         """Finds out whether the function is for replicas or for a mesh, and traces it as such."""
+        if known := axis_name or self._memo.axis_name:
+            return self._trace_for_replicas(known)
         try:
-            all_bounds = self._trace_for_replicas(axis_name or self._memo.axis_name)
+            return self._trace_without_axis()
         except NameError as error:
-            if axis_name or self._memo.axis_name or not (found := unbound_axis(error)):
+            if not (found := unbound_axis(error)):
                 raise
             self._memo.axis_name = found
             return self._trace_for_replicas(found)
-        partitions = self._traces.at(all_bounds[0]).lowering.partitions
-        if partitions == 1:
-            return all_bounds
+
+    def _trace_without_axis(self) -> list[Bounds]:
+        """A function's mesh shows once it is lowered, and it may refuse a replica's share."""
+        stated = {"tpu", "replicas"} & self.job.settings.keys() or self._signature.states_replicas
+        if not stated or self._signature.is_on_mesh():
+            all_bounds = self._trace_whole_batch()
+            if self._partitions(all_bounds) > 1 or not stated:
+                return all_bounds
+        try:
+            all_bounds = self._trace_for_replicas(None)
+        except (TypeError, ValueError):
+            with contextlib.suppress(TypeError, ValueError):
+                if self._partitions(all_bounds := self._trace_whole_batch()) > 1:
+                    return all_bounds
+            raise
+        return all_bounds if self._partitions(all_bounds) == 1 else self._trace_whole_batch()
+
+    def _partitions(self, all_bounds: list[Bounds]) -> int:
+        return self._traces.at(all_bounds[0]).lowering.partitions
+
+    def _trace_whole_batch(self) -> list[Bounds]:
         if self._signature.states_replicas:
             raise _native.Error(
                 "a function that names a mesh sees the whole batch, so its data cannot be given "
                 "by replica; use Split or Ragged"
             )
-        if (stated := self.job.settings.pop("replicas", partitions)) != partitions:
+        settings = self.job.settings
+        self.job.settings = settings | {"replicas": 1}
+        try:
+            all_bounds = self._trace_for_replicas(None)
+        finally:
+            self.job.settings = settings
+        self.job.scenario = self._scenario | {"replicas": 1}
+        partitions = self._partitions(all_bounds)
+        if partitions > 1 and (stated := settings.pop("replicas", partitions)) != partitions:
             raise _native.Error(f"replicas={stated}, but the mesh has {partitions} devices")
-        return self._trace_for_replicas(None, replicas=1)
+        return all_bounds
 
-    def _trace_for_replicas(self, axis_name: str | None, replicas: int = 0) -> list[Bounds]:
+    def _trace_for_replicas(self, axis_name: str | None) -> list[Bounds]:
         """Asks the padder for the bounds of each compilation, and traces the function at each."""
         self.job.scenario = dict(self._scenario)
-        stated = {"tpu", "replicas"} & self.job.settings.keys() or self._signature.states_replicas
-        if replicas or not (stated or axis_name):
-            self.job.scenario["replicas"] = replicas or 1
         scenario = self.job.read()
         self._traces = Traces(self._signature, self._memo, scenario.replicas, axis_name)
         needed = [

@@ -1,5 +1,6 @@
 """From a traced function to HLO text, with no more devices than the one that JAX has."""
 
+import functools
 import hashlib
 import weakref
 from collections.abc import Collection, Mapping
@@ -19,7 +20,7 @@ from . import _callbacks, _pallas
 from ._entry import Entry, tensor_type
 from ._partitioner import count_partitions, device_program, unpartitioned_program
 
-_RULES = (*_callbacks.RULES, *_pallas.RULES)
+_RULES: Any = (*_callbacks.RULES, *_pallas.RULES)
 _MAX_EMBEDDED_BYTES = 1 << 18  # A larger captured array is not worth printing and parsing.
 _captured = weakref.WeakValueDictionary[str, Array]()
 
@@ -27,7 +28,7 @@ _captured = weakref.WeakValueDictionary[str, Array]()
 def install_rules() -> None:
     """Makes every lowering for a TPU in this process give callbacks and kernels that can run."""
     for primitive, rule in _RULES:
-        mlir.register_lowering(primitive, rule, "tpu", cacheable=primitive.name == "pallas_call")
+        mlir.register_lowering(primitive, rule, "tpu", cacheable=(primitive, rule) in _pallas.RULES)
 
 
 def _lower(traced: Any, *, hoist: bool) -> Any:
@@ -50,6 +51,11 @@ def _capture(constant: Any) -> tuple[str, Array]:
     digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
     key = f"{array.dtype}{array.shape}{digest}"
     return key, _captured.setdefault(key, array)
+
+
+@functools.lru_cache(maxsize=4)
+def _to_hlo(module: bytes, is_manual: bool) -> str:
+    return unpartitioned_program(module) if is_manual else device_program(module).text
 
 
 class Lowering:
@@ -85,6 +91,8 @@ class Lowering:
         return self._texts[key]
 
     def _convert(self, constants: Mapping[str, Array], whole: bool) -> str:
+        if not (constants or self._donated or whole):
+            return _to_hlo(self._bytecode, self._is_manual)
         with mlir.make_ir_context(), ir.Location.unknown():
             module = ir.Module.parse(self._bytecode)
             entry = Entry(module)
@@ -94,6 +102,4 @@ class Lowering:
             if whole:
                 entry.make_whole(self.partitions)
             edited = bytes(mlir.module_to_bytecode(module))
-        if self._is_manual:
-            return unpartitioned_program(edited)
-        return device_program(edited).text
+        return _to_hlo(edited, self._is_manual)

@@ -10,6 +10,10 @@ import numpy as np
 
 from .._inputs import Marker
 
+flatten: Callable[..., tuple[list[Any], Any]] = (
+    jax.tree.flatten
+)  # jaxlib has no type for a treedef.
+
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def is_node(value: Any) -> bool:
 
 def pack(tree: Any) -> tuple[Any, Any]:
     """Gives a pytree whose leaves are all data, and the graph of the NNX objects that it held."""
-    leaves, structure = jax.tree.flatten(tree, is_leaf=is_object)
+    leaves, structure = flatten(tree, is_leaf=is_object)
     graph, states = None, []
     if objects := list(filter(_is_nnx, leaves)):
         graph, state = sys.modules["flax.nnx"].split(objects, graph=True)
@@ -87,7 +91,7 @@ def _static_unless_data(leaf: Any) -> Any:
 
 
 def unpack(tree: Any, graph: Any) -> Any:
-    leaves, structure = jax.tree.flatten(tree, is_leaf=lambda x: isinstance(x, Node | Static))
+    leaves, structure = flatten(tree, is_leaf=lambda x: isinstance(x, Node | Static))
     objects = iter(())
     if graph is not None:
         from flax import nnx

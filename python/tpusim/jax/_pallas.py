@@ -13,7 +13,6 @@ from typing import Any
 from jax._src import config
 from jax._src.pallas import mpmd, pallas_call
 from jax.extend.mlir import ir
-from jax.interpreters import mlir
 from jax.sharding import ManualAxisType
 from jaxlib.mlir.dialects import func, stablehlo
 
@@ -24,7 +23,8 @@ def _outline(context: Any, rule: Callable[..., Any], operands: Sequence[Any], ty
     """Lowers `rule` as a function of its own, and gives its name."""
     module = context.module_context
     signature = ir.FunctionType.get([operand.type for operand in operands], types)
-    function = func.FuncOp("kernel", signature, visibility="private", ip=module.ip)
+    function = func.FuncOp("kernel", signature, ip=module.ip)
+    function.attributes["sym_visibility"] = ir.StringAttr.get("private")
     name = module.symbol_table.insert(function).value
     try:
         with ir.InsertionPoint(block := function.add_entry_block()):

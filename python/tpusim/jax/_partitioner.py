@@ -11,11 +11,12 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+import jaxlib._hlo as _hlo
 import numpy as np
 from jax.extend import backend
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
-from jaxlib import _hlo, _jax, _xla, xla_client
+from jaxlib import _jax, _xla, xla_client
 from jaxlib.mlir.dialects import sdy
 
 from .._native import Error

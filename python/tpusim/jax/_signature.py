@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
+from jax.sharding import NamedSharding, Sharding
 
 from .._inputs import Data, Dim, Key, Marker, Mask, PerReplica, PerStep, Ragged, SizeOf, Split
 from .._job import Job
@@ -30,7 +30,7 @@ class Leaf:
     source: dict[str, Any] = field(default_factory=dict)
     key_impl: Any = None
     """Of a typed key, which travels as its bits."""
-    sharding: NamedSharding | None = None
+    sharding: Sharding | None = None
     is_weak: bool = False
     """A Python number takes the type of the array that it meets."""
 
@@ -120,6 +120,11 @@ class Signature:
         self.dims = list(dict.fromkeys(used))
         sized = [value.dim for value in values if isinstance(value, SizeOf)]
         self.dim_names = self._name_all(dict.fromkeys(self.dims + sized))
+
+    def is_on_mesh(self) -> bool:
+        """Whether that is plain before the function is traced."""
+        sizes = [leaf.sharding.num_devices for leaf in self.leaves if leaf.sharding]
+        return max([jax.sharding.get_abstract_mesh().size, *sizes]) > 1 and not self.states_replicas
 
     def strengthen(self, positions: Collection[int]) -> None:
         """Gives a fixed type to the Python numbers in these arguments, which are carried."""
@@ -233,7 +238,10 @@ class Signature:
         dtype = jax.dtypes.canonicalize_dtype(np.uint32 if impl else first.dtype)
         leaf = Leaf(name, dtype, [*shape, *(impl.key_shape if impl else ())], source, impl)
         leaf.is_weak = type(value) in (int, float, complex) or getattr(value, "weak_type", False)
-        if isinstance(sharding := getattr(first, "sharding", None), NamedSharding):
+        sharding = getattr(first, "sharding", None)
+        if isinstance(sharding, NamedSharding) or (
+            sharding and sharding.memory_kind == "pinned_host"
+        ):
             leaf.sharding = sharding
         return leaf
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._batch import Batch, markers
 from .._inputs import Dim, Key, PerReplica, PerStep, Ragged, Split
 from .._native import Error
-from ._objects import is_object
+from ._objects import flatten, is_object
 
 
 def spread(tree: Any) -> Any:
@@ -59,7 +59,7 @@ def _transpose(marker: Any, field: str, given: Iterable[Any]) -> Any:
     batches = list(map(_plain, given))
     if all(map(_is_array, batches)):
         return replace(marker, **{field: batches})
-    flat = [jax.tree.flatten(batch, is_leaf=_is_numbers) for batch in batches]
+    flat = [flatten(batch, is_leaf=_is_numbers) for batch in batches]
     tree = flat[0][1]
     for i, (_, other) in enumerate(flat):
         if other != tree:
