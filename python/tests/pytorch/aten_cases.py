@@ -81,6 +81,7 @@ ELEMENTWISE = {
     "powers": lambda p: each("exp exp2 expm1 log log10 log1p log2 reciprocal rsqrt sqrt", p),
     "special": lambda p: each("digamma erf erfc erfinv lgamma logit", p),
     "rounding": lambda odd, i: each("ceil floor round trunc sign abs neg relu", odd) + each("ceil round sign", i),
+    "decimals": lambda x: (x.round(decimals=1), (x * 100).round(decimals=-1)),
     "tests": lambda odd, i: each("isinf isnan isfinite signbit", odd) + each("isinf isnan", i),
     "binary": lambda x, v: each("atan2 copysign div fmod hypot maximum minimum mul remainder floor_divide", x, v),
     "nan_extremes": lambda odd, s: each("fmax fmin maximum minimum", odd, s),
@@ -137,6 +138,7 @@ REDUCTIONS = {
     "norms": lambda x: [x.norm(order, 1) for order in (0, 1, 2, 3, math.inf)] + [F.normalize(x)],
     "scans": lambda x, j: each("cumsum cumprod logcumsumexp", x, 1) + each("cummax cummin", j, 1),
     "sorts": lambda x, j, odd: (x.sort(0), j.sort(stable=True, descending=True), odd.sort(descending=True), x.topk(2), x.topk(2, 0, largest=False), j[:, :3].topk(2, largest=False)),
+    "ranks": lambda x, odd: (x.kthvalue(2), x.kthvalue(3, 0, True), x.median(1), x.median(), odd.median()),
     "histograms": lambda x, j: (x.histc(4), j.float().histc(3, 1, 2)),
     "fft": lambda x: [(torch.fft.fftn(x, norm=norm), torch.fft.irfft(torch.fft.rfft(x, norm=norm)), torch.fft.ifft(x * 1j, norm=norm)) for norm in ("backward", "ortho", "forward")],
 }  # fmt: skip
@@ -151,6 +153,7 @@ INDEXING = {
     "gather": lambda x, at: (gradients(lambda x: x.gather(1, at), x), x.gather(0, at), F.one_hot(at, 4)),
     "scatter": lambda x, y, at: (x.scatter(1, at[:1], y), x.scatter(0, at, 2), x.scatter_add(1, at, y), x.scatter(1, at, 2, reduce="multiply"), aten.scatter.reduce(x, 1, at, y, reduce="add")),
     "scatter_reduce": lambda x, y, at: [x.scatter_reduce(1, at, y, how, include_self=own) for how in ("sum", "prod", "mean", "amax", "amin") for own in (True, False)],
+    "index_reduce": lambda x, y, ids: x.index_reduce(1, ids, y, "amax", include_self=False),
     "embedding_bag": lambda x, ids, v: [F.embedding_bag(ids, x, torch.tensor([0, 1, 1]), mode=mode, padding_idx=0) for mode in ("sum", "mean", "max")] + [aten._embedding_bag(x, ids, ids[1:2], per_sample_weights=v)[0]],
     "search": lambda x, y, j: (torch.searchsorted(x.sort()[0], y), torch.bucketize(j, torch.arange(3), right=True), torch.bucketize(j, torch.arange(3)), torch.isin(j, j[0, :2])),
     "repeat_interleave": lambda v, ids: v.repeat_interleave(ids, output_size=5),
@@ -160,6 +163,7 @@ INDEXING = {
 PRODUCTS = {
     "matmul": lambda x, y, v, line: (x @ y.t(), x @ v, v @ v, line @ line.mT, torch.einsum("ab,cbd->cad", x, line)),
     "addmm": lambda x, y, v, line: (torch.addmm(v, x.t(), y, beta=2, alpha=3), torch.addmm(v * math.nan, x.t(), y, beta=0), torch.baddbmm(v, line, line.mT)),
+    "bilinear": lambda x, y, line: gradients(F.bilinear, x, y, line[..., :4]),
     "conv1d": lambda line, k1: gradients(lambda x, k, b: F.conv1d(x, k, b, 2, 3, 2, 2), line, k1, k1[:, 0, 0]),
     "conv2d": lambda image, k2: (gradients(lambda x, k: F.conv2d(x, k, None, (2, 1), (1, 0), 1, 2), image, k2), F.conv2d(image, k2, padding="same", groups=2)),
     "transposed_conv": lambda image, k2: gradients(lambda x, k: F.conv_transpose2d(x, k, None, 2, (1, 0), 1, 2, (1, 2)), image, k2),
@@ -187,6 +191,7 @@ WINDOWS = {
     "avg_pool1d": lambda line: (F.avg_pool1d(line, 2, ceil_mode=True), F.adaptive_avg_pool1d(line, 4)),
     "avg_pool2d": lambda image: [gradients(lambda x, own=own: F.avg_pool2d(x, 3, 2, 1, True, own), image) for own in (True, False)],
     "avg_pool3d": lambda cube: gradients(lambda x: F.avg_pool3d(x, 2, divisor_override=3), cube),
+    "adaptive_max": lambda line, image, cube: (F.adaptive_max_pool1d(line, 1), gradients(lambda x: F.adaptive_max_pool2d(x, 3), image), gradients(lambda x: F.adaptive_max_pool3d(x, 2), cube)),
     "adaptive": lambda image, cube: (gradients(lambda x: F.adaptive_avg_pool2d(x, 3), image), gradients(lambda x: F.adaptive_avg_pool3d(x, 2), cube)),
 }  # fmt: skip
 

@@ -97,10 +97,8 @@ class Arguments:
                 self._channels_first.add(name)
                 data[name] = _channels_last(value)
         decoder = [name for name in data if name.startswith("decoder_") and name != _DECODER_MASK]
-        config = getattr(self._module, "config", None)
-        has_decoder = (
-            decoder or _DECODER_MASK in data or getattr(config, "is_encoder_decoder", False)
-        )
+        is_seq2seq = getattr(getattr(self._module, "config", None), "is_encoder_decoder", False)
+        has_decoder = decoder or _DECODER_MASK in data or is_seq2seq
         if has_decoder and np.ndim(data.get("labels", 0)) == 2:
             decoder.append("labels")
         if _DECODER_MASK in data:

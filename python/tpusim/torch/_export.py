@@ -19,7 +19,7 @@ import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._export.utils import _compiling_state_context
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
@@ -88,7 +88,7 @@ def export(
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, GuardOnDataDependentSymNode):
+    if isinstance(error, DataDependentOutputException | GuardOnDataDependentSymNode):
         return _BRANCH
     return f"this cannot be exported ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
 

@@ -143,6 +143,11 @@ def power(call: Call, x: Array, exponent: Operand) -> Array:
     return jnp.power(call.wide(x), call.wide(exponent))
 
 
+@op("round.decimals")
+def round_decimals(call: Call, x: Array, decimals: int) -> Array:
+    return jnp.round(call.wide(x), decimals)
+
+
 @op("clamp clamp.Tensor hardtanh")
 def clamp(call: Call, x: Array, low: Operand | None, high: Operand | None) -> Array:
     x = call.wide(x) if low is None else jnp.maximum(call.wide(x), call.wide(low))

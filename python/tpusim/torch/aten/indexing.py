@@ -118,6 +118,13 @@ def scatter_reduce(
     return divide(result, jnp.maximum(counts, 1))
 
 
+@op("index_reduce")
+def index_reduce(call: Call, x: Array, dim: int, index: Array, source: Array, *how: Any) -> Array:
+    source = at_least_1d(source)
+    spread = lax.broadcast_in_dim(index.ravel(), source.shape, [dim % source.ndim])
+    return scatter_reduce(call, x, dim, spread, source, *how)
+
+
 @op("_embedding_bag _embedding_bag_forward_only")
 def embedding_bag(
     call: Call,

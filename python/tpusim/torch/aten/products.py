@@ -21,6 +21,16 @@ def addmm(call: Call, bias: Array, x: Array, y: Array, beta: Operand, alpha: Ope
     return product if beta == 0 else product + scaled(call, bias, beta)  # Which may hold NaN.
 
 
+@op("_trilinear")
+def trilinear(call: Call, *arguments: Any) -> Array:
+    """The product of three tensors, each with some axes added, summed over others."""
+    axes = range(arguments[0].ndim + len(arguments[3]))
+    added, summed = arguments[3:6], arguments[6]
+    kept = [[axis for axis in axes if axis not in own] for own in (*added, summed)]
+    x, y, z = arguments[:3]
+    return jnp.einsum(x, kept[0], y, kept[1], z, kept[2], kept[3])
+
+
 def _group_sizes(ends: Array) -> Array:
     return jnp.diff(ends, prepend=jnp.zeros(1, ends.dtype))
 

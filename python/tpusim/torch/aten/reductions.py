@@ -121,6 +121,26 @@ def stable_sort(call: Call, x: Array, _: Any, dim: int, descending: bool) -> tup
     return sort(call, x, dim, descending)
 
 
+@op("kthvalue")
+def kthvalue(call: Call, x: Array, k: int | Array, dim: int, keepdim: bool) -> list[Array]:
+    ranked = sort(call, at_least_1d(x), dim, descending=False)
+    places = jnp.full_like(lax.slice_in_dim(ranked[1], 0, 1, axis=dim), k - 1)
+    return [jnp.take_along_axis(own, places, dim, "clip").reshape(call.shape) for own in ranked]
+
+
+@op("median.dim")
+def median_dim(call: Call, x: Array, dim: int, keepdim: bool) -> list[Array]:
+    """The lower of two in the middle, or else a NaN, which sorts last."""
+    size = at_least_1d(x).shape[dim]
+    has_nan = jnp.isnan(at_least_1d(x)).any(dim, keepdims=True)
+    return kthvalue(call, x, jnp.where(has_nan, size, (size + 1) // 2), dim, keepdim)
+
+
+@op("median")
+def median(call: Call, x: Array) -> Array:
+    return median_dim(call, x.ravel(), 0, keepdim=False)[0]
+
+
 @op("topk")
 def topk(call: Call, x: Array, k: int, dim: int, largest: bool, _: bool) -> list[Array]:
     def ranked(values: Array) -> Array:

@@ -55,14 +55,19 @@ class _Window:
         return [lax.slice(padded, tuple(at), tuple(at + reach), self.strides) for at in starts]
 
 
+def _places(x: Array, rank: int) -> Array:
+    """Numbers the elements of each plane, as the indices of a maximum do."""
+    plane = x.shape[-rank:]
+    return jnp.broadcast_to(jnp.arange(math.prod(plane)).reshape(plane), x.shape)
+
+
 def _max_pool(
     rank: int, call: Call, x: Array, sizes: Ints, strides: Ints, pad: Ints, gaps: Ints, _: bool
 ) -> tuple[Array, Array]:
     window = _Window.between(x.shape, call.shape, rank, sizes, strides, pad, gaps)
     lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
     top = window.reduce(x, lowest, lax.max)
-    area = math.prod(x.shape[-rank:])
-    places = jnp.broadcast_to(jnp.arange(area).reshape(x.shape[-rank:]), x.shape)
+    area, places = math.prod(x.shape[-rank:]), _places(x, rank)
     taps = zip(window.taps(x, lowest, top.shape), window.taps(places, area, top.shape), strict=True)
     matches = (jnp.where((value == top) | (value != value), at, area) for value, at in taps)
     return top, functools.reduce(jnp.minimum, matches)
@@ -99,17 +104,36 @@ def _average_pool(
     return sums
 
 
-def _adaptive_average_pool(call: Call, x: Array, sizes: Ints) -> Array:
-    """Output i of m averages the inputs from floor(i n / m) up to ceil((i + 1) n / m)."""
-    x = call.wide(x)
+def _adaptive_pool(reduce: Callable[..., Array], x: Array, sizes: Ints) -> Array:
     for axis, m in enumerate(sizes, x.ndim - len(sizes)):
         n = x.shape[axis]
-        spans = [(i * n // m, -(-(i + 1) * n // m)) for i in range(m)]
         if n % m == 0:
-            x = x.reshape(*x.shape[:axis], m, n // m, *x.shape[axis + 1 :]).mean(axis + 1)
+            x = reduce(x.reshape(*x.shape[:axis], m, n // m, *x.shape[axis + 1 :]), axis + 1)
         else:
-            x = jnp.stack([lax.slice_in_dim(x, *s, axis=axis).mean(axis) for s in spans], axis)
+            parts = (lax.slice_in_dim(x, *span, axis=axis) for span in _spans(n, m))
+            x = jnp.stack([reduce(part, axis) for part in parts], axis)
     return x
+
+
+def _spans(n: int, m: int) -> list[tuple[int, int]]:
+    """Output i of m takes the inputs from floor(i n / m) up to ceil((i + 1) n / m)."""
+    return [(i * n // m, -(-(i + 1) * n // m)) for i in range(m)]
+
+
+def _adaptive_average_pool(call: Call, x: Array, sizes: Ints) -> Array:
+    return _adaptive_pool(jnp.mean, call.wide(x), sizes)
+
+
+def _adaptive_max_pool(call: Call, x: Array, sizes: Ints) -> tuple[Array, Array]:
+    lead = x.ndim - len(sizes)
+    windows, places = x, _places(x, len(sizes))
+    for axis, m in enumerate(sizes):  # Short windows repeat their last element.
+        spans = np.array(_spans(x.shape[lead + axis], m))
+        taps = np.minimum(spans[:, :1] + np.arange(np.diff(spans).max()), spans[:, 1:] - 1)
+        windows, places = (jnp.take(own, taps, lead + 2 * axis) for own in (windows, places))
+    inner = tuple(range(lead + 1, windows.ndim, 2))
+    is_top = (windows == windows.max(inner, keepdims=True)) | (windows != windows)
+    return _adaptive_pool(jnp.max, x, sizes), jnp.where(is_top, places, x.size).min(inner)
 
 
 def _adaptive_backward(rank: int, call: Call, gradient: Array, x: Array) -> Array:
@@ -120,6 +144,8 @@ for _rank in (2, 3):
     _average = functools.partial(_average_pool, _rank)
     op(f"max_pool{_rank}d_with_indices")(functools.partial(_max_pool, _rank))
     op(f"max_pool{_rank}d_with_indices_backward")(functools.partial(_max_pool_backward, _rank))
+    op(f"adaptive_max_pool{_rank}d")(_adaptive_max_pool)
+    op(f"adaptive_max_pool{_rank}d_backward")(functools.partial(_max_pool_backward, _rank))
     op(f"avg_pool{_rank}d")(_average)
     op(f"avg_pool{_rank}d_backward")(functools.partial(backward, _average))
     op(f"_adaptive_avg_pool{_rank}d")(_adaptive_average_pool)
