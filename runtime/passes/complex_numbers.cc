@@ -160,8 +160,9 @@ class ComplexSplitter {
   // For an op that moves elements, or adds them.
   Values OnEachPart(const Instruction& op, ValueSpan in) {
     const auto apply = [&](Value ComplexParts::*part) {
-      Instruction copy = OnReals(op, {});
-      for (Value operand : in) copy.operands.push_back(PartsOf(operand).*part);
+      Values parts;
+      for (Value operand : in) parts.push_back(PartsOf(operand).*part);
+      Instruction copy = OnReals(op, std::move(parts));
       if (!op.called.empty()) copy.called = {b_.Combiner(kAdd, copy.shape().type)};
       return b_.Add(std::move(copy));
     };
