@@ -28,26 +28,6 @@ std::optional<double> FoldBinary(Opcode opcode, double a, double b) {
   }
 }
 
-Scalar Fold(Value value, const Scalars& known) {
-  if (value.shape().elements() != 1) return std::nullopt;
-  const Attributes& attrs = value->attrs();
-  const auto operand = [&](int i) { return known[value->operands[i]]; };
-  std::optional<double> folded;
-  if (value->opcode == Opcode::kConstant && attrs.literal.has_value()) {
-    folded = ToDouble(attrs.literal.at(0));
-  } else if (value->opcode == Opcode::kGetDimensionSize) {
-    folded = static_cast<double>(value->operand_shape(0).dims[attrs.dimensions[0]]);
-  } else if (value->opcode == Opcode::kOptBarrier ||
-             (value->opcode == Opcode::kWhile && PassesThrough(*value.instruction, value.index))) {
-    folded = operand(value.index);
-  } else if (KeepsScalar(value->opcode)) {
-    folded = operand(0);
-  } else if (value->operands.size() == 2 && operand(0) && operand(1)) {
-    folded = FoldBinary(value->opcode, *operand(0), *operand(1));
-  }
-  return folded && !IsFloat(value.type()) ? std::trunc(*folded) : folded;
-}
-
 // A parameter plus a constant: how a body moves one element of its state.
 struct Shifted {
   Value parameter;
@@ -125,12 +105,32 @@ std::vector<Scalar> ConstantsAmong(ValueSpan values) {
 
 }  // namespace
 
+Scalar FoldScalar(Value value, const Scalars& known) {
+  if (value.shape().elements() != 1) return std::nullopt;
+  const Attributes& attrs = value->attrs();
+  const auto operand = [&](int i) { return known[value->operands[i]]; };
+  std::optional<double> folded;
+  if (value->opcode == Opcode::kConstant && attrs.literal.has_value()) {
+    folded = ToDouble(attrs.literal.at(0));
+  } else if (value->opcode == Opcode::kGetDimensionSize) {
+    folded = static_cast<double>(value->operand_shape(0).dims[attrs.dimensions[0]]);
+  } else if (value->opcode == Opcode::kOptBarrier ||
+             (value->opcode == Opcode::kWhile && PassesThrough(*value.instruction, value.index))) {
+    folded = operand(value.index);
+  } else if (KeepsScalar(value->opcode)) {
+    folded = operand(0);
+  } else if (value->operands.size() == 2 && operand(0) && operand(1)) {
+    folded = FoldBinary(value->opcode, *operand(0), *operand(1));
+  }
+  return folded && !IsFloat(value.type()) ? std::trunc(*folded) : folded;
+}
+
 Scalars FoldScalars(const Computation& computation, absl::Span<const Scalar> parameters) {
   Scalars known(computation);
   known.Set(ValueSpan(computation.parameters).first(parameters.size()), parameters);
   for (const Instruction& op : computation.instructions()) {
     if (op.opcode == Opcode::kParameter) continue;
-    for (Value result : op.results()) known[result] = Fold(result, known);
+    for (Value result : op.results()) known[result] = FoldScalar(result, known);
   }
   return known;
 }

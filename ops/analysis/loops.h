@@ -15,6 +15,9 @@ namespace tpusim {
 using Scalar = std::optional<double>;
 using Scalars = ValueMap<Scalar>;
 
+// Of one value, given those before it.
+Scalar FoldScalar(Value value, const Scalars& known);
+
 // Nothing is known of a parameter that is not listed.
 Scalars FoldScalars(const Computation& computation, absl::Span<const Scalar> parameters = {});
 

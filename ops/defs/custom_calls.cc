@@ -21,6 +21,13 @@ absl::Status InferAnnotation(Inference& in) {
   return in.op.shapes.empty() ? absl::OkStatus() : DefinitionOf(Opcode::kOptBarrier).infer(in);
 }
 
+absl::Status InferMove(Inference& in) {
+  REQUIRE(in.operand_count() == 1, in.attrs.target, " needs one array");
+  return DefinitionOf(Opcode::kOptBarrier).infer(in);
+}
+
+DimMap MoveDims(Value result) { return DefinitionOf(Opcode::kOptBarrier).map_dims(result); }
+
 // The first operand and the first result are batches of matrices of one shape. What follows them
 // is a vector for each matrix: as long as its diagonal, and then as its columns.
 template <CustomCall kCall, int kOperands, int kResults>
@@ -78,9 +85,9 @@ const CustomCallDef& Find(absl::string_view target) {
       {"xla.sdy.PropagationBarrier", kAnnotation, InferAnnotation},
       {"xla.sdy.ShardingGroup", kAnnotation, InferAnnotation},
       {"LayoutConstraint", kAnnotation, InferAnnotation},
-      {"annotate_device_placement", kAnnotation, InferAnnotation},
-      {"MoveToHost", kAnnotation, InferAnnotation},
-      {"MoveToDevice", kAnnotation, InferAnnotation},
+      {"annotate_device_placement", kMoveToDevice, InferMove, MoveDims},
+      {"MoveToDevice", kMoveToDevice, InferMove, MoveDims},
+      {"MoveToHost", kMoveToHost, InferMove, MoveDims},
       {"AllocateBuffer", kAllocateBuffer},
       {"xla.sdy.GlobalToLocalShape", kEnterShardMap},
       {"SPMDFullToShardShape", kEnterShardMap},
@@ -118,7 +125,12 @@ DimMap CustomCallDims(Value result) { return Find(result->attrs().target).map_di
 }  // namespace
 
 CustomCall CustomCallOf(const Instruction& op) {
-  return op.opcode == Opcode::kCustomCall ? Find(op.attrs().target).call : CustomCall::kNone;
+  if (op.opcode != Opcode::kCustomCall) return CustomCall::kNone;
+  const CustomCall call = Find(op.attrs().target).call;
+  // JAX has one target for both ways, and names the memory: "pinned_host" or "unpinned_host".
+  const bool to_host = call == CustomCall::kMoveToDevice &&
+                       absl::StrContains(op.attrs().frontend_attributes, "pinned_host");
+  return to_host ? CustomCall::kMoveToHost : call;
 }
 
 absl::StatusOr<int64_t> CallbackIndex(const Instruction& call) {

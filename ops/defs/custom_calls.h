@@ -19,6 +19,10 @@ enum class CustomCall : uint8_t {
   kSliceToDynamic,
   kTopK,
 
+  // Offloading. These are annotations too, except to `estimate`.
+  kMoveToDevice,
+  kMoveToHost,
+
   // What JAX's linear algebra becomes on a TPU.
   kEigh,
   kHouseholderProduct,

@@ -9,7 +9,7 @@ namespace {
 
 // The program, and the answers that the API lends out.
 struct Compiled {
-  std::unique_ptr<Program> program;
+  std::unique_ptr<LoadedProgram> program;
   Partitioned partitioned;
   std::string fingerprint;
   std::vector<PJRT_Device*> handles;
@@ -45,7 +45,7 @@ PJRT_NamedValue NamedFloat(absl::string_view name, double number) {
 }
 
 absl::Status DescribeResults(Compiled& compiled) {
-  for (const Program::Array& result : compiled.program->results) {
+  for (const LoadedProgram::Array& result : compiled.program->results) {
     ASSIGN_OR_RETURN(compiled.types.emplace_back(), BufferTypeOf(*result.type));
     const IntSpan dims = result.type->dims();
     compiled.dims.insert(compiled.dims.end(), dims.begin(), dims.end());
@@ -69,7 +69,7 @@ absl::Status Compile(PJRT_Client_Compile_Args& a) {
   }
   ASSIGN_OR_RETURN(compiled->program,
                    a.client->machine->Compile(std::exchange(compiled->partitioned.source, {})));
-  const Program& program = *compiled->program;
+  const LoadedProgram& program = *compiled->program;
   compiled->fingerprint = absl::StrCat(program.number);
   compiled->costs = {NamedFloat("flops", program.flops),
                      NamedFloat("bytes accessed", program.bytes_accessed),
@@ -82,7 +82,7 @@ absl::Status Compile(PJRT_Client_Compile_Args& a) {
 absl::Status Execute(PJRT_LoadedExecutable_Execute_Args& a) {
   REQUIRE(!a.executable->is_deleted, "the executable has been deleted");
   const Compiled& compiled = *a.executable->compiled;
-  Program& program = *compiled.program;
+  LoadedProgram& program = *compiled.program;
   absl::Span<PJRT_Device* const> handles = compiled.handles;
   absl::Span<Device* const> devices = compiled.devices;
   Device* const chosen = a.execute_device != nullptr ? &a.execute_device->device : nullptr;
@@ -122,7 +122,7 @@ absl::Status OptimizedProgram(const Compiled& compiled, PJRT_Program& program) {
 }
 
 void FillMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args& a) {
-  const Program& program = *a.executable->compiled->program;
+  const LoadedProgram& program = *a.executable->compiled->program;
   a.generated_code_size_in_bytes = a.host_generated_code_size_in_bytes = 0;
   a.argument_size_in_bytes = program.hbm.arguments;
   a.output_size_in_bytes = program.hbm.results;

@@ -57,8 +57,12 @@ Values TopK(const Instruction& call, Builder& b) {
   return b.Add(std::move(top));
 }
 
-std::optional<Values> Expand(const Instruction& call, Builder& b) {
+std::optional<Values> Expand(const Instruction& call, Inlining inlining, Builder& b) {
   switch (CustomCallOf(call)) {
+    case CustomCall::kMoveToDevice:
+    case CustomCall::kMoveToHost:
+      if (inlining == Inlining::kAsOnTpu) return std::nullopt;
+      [[fallthrough]];
     case CustomCall::kAnnotation:
       return call.operands;
     case CustomCall::kAllocateBuffer: {
@@ -81,8 +85,10 @@ std::optional<Values> Expand(const Instruction& call, Builder& b) {
 
 }  // namespace
 
-absl::Status ExpandCustomCalls(Module& module, const PassContext& /*context*/) {
-  return RewriteEach(module, {Opcode::kCustomCall}, Simplifying::kNo, Expand);
+absl::Status ExpandCustomCalls(Module& module, const PassContext& context) {
+  return RewriteEach(
+      module, {Opcode::kCustomCall}, Simplifying::kNo,
+      [&](const Instruction& call, Builder& b) { return Expand(call, context.inlining, b); });
 }
 
 }  // namespace tpusim

@@ -15,12 +15,17 @@ namespace {
 
 using OriginPtr = std::shared_ptr<const Origin>;
 
-// An instruction without a source line, as in jnp.where's body, has its caller's.
+// An instruction without a source line or a module, as in jnp.where's body, has its caller's. All
+// that a recomputed call does is recomputed.
 OriginPtr OriginUnder(const OriginPtr& own, const OriginPtr& caller) {
-  if (!own) return caller;
-  if (!own->source.empty() || !caller || caller->source.empty()) return own;
+  if (!own || !caller) return own ? own : caller;
+  const bool takes_source = own->source.empty() && !caller->source.empty();
+  const bool takes_module = own->module.empty() && !caller->module.empty();
+  if (!takes_source && !takes_module && !caller->is_recomputed) return own;
   auto origin = std::make_shared<Origin>(*own);
-  origin->source = caller->source;
+  if (takes_source) origin->source = caller->source;
+  if (takes_module) origin->module = caller->module;
+  origin->is_recomputed |= caller->is_recomputed;
   return origin;
 }
 

@@ -1,5 +1,6 @@
 #include "ops/base/text.h"
 #include "ops/import/hlo/parser.h"
+#include "ops/tensor/packed_bits.h"
 #include "sim/cli/options.h"
 #include "sim/estimate/estimate_output.h"
 #include "sim/estimate/tiling.h"
@@ -22,14 +23,19 @@ absl::Status EstimateShape(const Options& options, Terminal& terminal) {
   if (options.json) {
     JsonWriter json;
     json.BeginObject().Key("format").Int(1).Key("shape").String(text);
-    json.Key("bytes").Int(shape.bytes()).Key("tiled_bytes").Int(tiled).Key("hint").String(hint);
+    json.Key("bytes")
+        .Int(PackedBytes(shape))
+        .Key("tiled_bytes")
+        .Int(tiled)
+        .Key("hint")
+        .String(hint);
     terminal.Write(json.EndObject().Take() + "\n");
     return absl::OkStatus();
   }
-  terminal.Line(
-      {absl::StrCat(text, " holds ", ByteText(static_cast<double>(shape.bytes())), " and takes "),
-       {ByteText(static_cast<double>(tiled)), Style::kBold},
-       absl::StrCat(" on ", slice.chip.generation)});
+  terminal.Line({absl::StrCat(text, " holds ", ByteText(static_cast<double>(PackedBytes(shape))),
+                              " and takes "),
+                 {ByteText(static_cast<double>(tiled)), Style::kBold},
+                 absl::StrCat(" on ", slice.chip.generation)});
   if (!hint.empty()) terminal.Line({{hint, Style::kWarning}});
   return absl::OkStatus();
 }

@@ -1,141 +1,18 @@
 #include "sim/estimate/estimate.h"
 
 #include "ops/base/limit.h"
-#include "ops/base/text.h"
-#include "runtime/passes/pipeline.h"
-#include "sim/estimate/liveness.h"
-#include "sim/estimate/op_order.h"
+#include "runtime/passes/passes.h"
+#include "sim/estimate/interconnect.h"
+#include "sim/estimate/section.h"
 #include "sim/estimate/tiling.h"
+#include "sim/estimate/tpu_simplifier.h"
+#include "sim/hardware/placement.h"
 
 namespace tpusim {
 namespace {
 
 constexpr size_t kLargestBuffers = 10;
-constexpr double kMaxSeconds = 1e30;  // Sums and shares of less stay finite.
 constexpr double kNegligible = 1e-4;  // Of the peak.
-
-// The estimate of one computation, which may be a part of another.
-struct Section {
-  std::vector<OpEstimate> ops;
-  double peak = 0;
-  std::vector<LiveRange> at_peak;
-  std::vector<std::string> unpriced;
-
-  double Seconds() const {
-    double seconds = 0;
-    for (const OpEstimate& op : ops) seconds += op.seconds.tiled;
-    return seconds;
-  }
-};
-
-template <class T>
-void Append(std::vector<T>& to, std::vector<T> more) {
-  std::ranges::move(more, std::back_inserter(to));
-}
-
-Origin OriginOf(const Instruction& instruction) {
-  return instruction.origin ? *instruction.origin
-                            : Origin{.name = std::string(OpcodeName(instruction.opcode))};
-}
-
-OpEstimate Describe(const FusedOp& op, const OpCost& cost) {
-  const Instruction& main = op.main();
-  Origin origin = OriginOf(main);
-  const absl::string_view opcode =
-      OpcodeName(cost.is_scattering ? Opcode::kReduceScatter : main.opcode);
-  return {cost,
-          std::move(origin.name),
-          std::string(opcode),
-          std::move(origin.source),
-          main.shapes.empty() ? "" : main.shape().ToString(),
-          op.matrix != nullptr || main.opcode == Opcode::kCustomCall};
-}
-
-Section EstimateSection(const Computation& computation, absl::Span<const ValueInfo> parameters,
-                        const Convention& convention, const Target& target);
-
-Section EstimateLoop(const Instruction& loop, const ValueInfoMap& info, const Target& target) {
-  const ValueInfos state = LoopStateInfo(loop, info);
-  Section body =
-      EstimateSection(*loop.called[1], state, {.donated = Sequence(std::ssize(state))}, target);
-  Append(body.ops, EstimateSection(*loop.called[0], state, {}, target).ops);
-  const std::optional<double> known = TripCount(loop, info);
-  if (!known) {
-    body.unpriced.push_back(
-        absl::StrCat("the trips of ", loop.Describe(), " depend on data; one is counted"));
-  }
-  const double trips = known.value_or(1);
-  for (OpEstimate& op : body.ops) {
-    op.trips *= trips;
-    op.seconds = op.seconds * trips;
-    op.flops *= trips;
-    op.bytes = op.bytes * trips;
-  }
-  return body;
-}
-
-// The time of the slowest branch, and the memory of the largest.
-Section EstimateConditional(const Instruction& op, const ValueInfoMap& info, const Target& target) {
-  Section worst;
-  for (int i = 0; i < std::ssize(op.called); ++i) {
-    Section branch = EstimateSection(*op.called[i], info.Get(BranchArguments(op, i)), {}, target);
-    if (branch.Seconds() > worst.Seconds()) worst.ops = std::move(branch.ops);
-    if (branch.peak > worst.peak) {
-      worst.peak = branch.peak;
-      worst.at_peak = std::move(branch.at_peak);
-    }
-    Append(worst.unpriced, std::move(branch.unpriced));
-  }
-  return worst;
-}
-
-// The op itself, and whatever runs inside it.
-Section EstimateOp(const FusedOp& op, const Amount& copied, const ValueInfoMap& info,
-                   const Footprints& footprints, const Target& target) {
-  const Instruction& root = *op.root;
-  if (op.IsScalar() || !op.Renamed().empty()) return {};
-  Section section;
-  if (root.opcode == Opcode::kWhile) section = EstimateLoop(root, info, target);
-  if (root.opcode == Opcode::kConditional) section = EstimateConditional(root, info, target);
-  const OpCost cost = PriceOp(op, copied, info, footprints, target);
-  if (cost.seconds.tiled > 0) section.ops.insert(section.ops.begin(), Describe(op, cost));
-  if (cost.is_guess) {
-    section.unpriced.push_back(absl::StrCat(root.Describe(), " calls ", Quoted(root.attrs().target),
-                                            " with no cost_estimate; only its traffic is counted"));
-  }
-  return section;
-}
-
-Section EstimateSection(const Computation& computation, absl::Span<const ValueInfo> parameters,
-                        const Convention& convention, const Target& target) {
-  const ValueInfoMap info = Analyze(computation, parameters);
-  const Footprints footprints(computation, info, target.slice.chip, target.replicas);
-  const std::vector<FusedOp> ops = OrderOps(computation, Fuse(computation), convention.donated);
-  const Liveness liveness = FindLiveness(computation, ops, footprints, convention);
-
-  Section section{.peak = liveness.live_bytes.back()};
-  int peak_time = static_cast<int>(ops.size());
-  for (int now = 0; now < std::ssize(ops); ++now) {
-    Section inner = EstimateOp(ops[now], liveness.copied[now], info, footprints, target);
-    const double around = liveness.live_bytes[now];
-    if (around + inner.peak > section.peak) {
-      section.peak = around + inner.peak;
-      section.at_peak = std::move(inner.at_peak);
-      peak_time = now;
-    }
-    for (OpEstimate& op : inner.ops) op.live_bytes += around;
-    Append(section.ops, std::move(inner.ops));
-    Append(section.unpriced, std::move(inner.unpriced));
-  }
-  if (liveness.copied.back().tiled > 0) {
-    section.ops.push_back({PriceCopy(liveness.copied.back(), target), "copy of results", "copy"});
-    section.ops.back().live_bytes = liveness.live_bytes.back();
-  }
-  std::ranges::copy_if(
-      liveness.buffers, std::back_inserter(section.at_peak),
-      [&](const LiveRange& range) { return range.first <= peak_time && peak_time <= range.last; });
-  return section;
-}
 
 BufferEstimate Describe(const LiveRange& buffer, const Chip& chip) {
   const Shape& shape = buffer.value.shape();
@@ -172,31 +49,58 @@ MemoryEstimate SummariseMemory(std::vector<LiveRange> buffers, const Chip& chip)
   return memory;
 }
 
+Ints PlaceCores(const Module& module, const Computation& entry, const Target& target) {
+  if (!target.devices.empty()) return target.devices;
+  const bool is_mesh = module.partition_count > 1 && target.replicas == target.slice.devices();
+  return is_mesh ? PlaceMesh(MeshOfCollectives(entry, target.replicas), target.slice)
+                 : Sequence(target.replicas);
+}
+
 }  // namespace
 
 double Estimate::SecondsBoundBy(Bound bound) const {
   double total = 0;
-  for (const OpEstimate& op : ops) total += op.bound == bound ? op.seconds.tiled : 0;
+  for (const OpEstimate& op : ops) total += op.bound == bound ? op.exposed_seconds : 0;
   return total;
 }
 
+double Estimate::SerialSeconds() const {
+  double total = 0;
+  for (const OpEstimate& op : ops) total += op.seconds.tiled;
+  return std::max(total, seconds.tiled);
+}
+
 double Estimate::OverlappedSeconds() const {
-  const double ici = SecondsBoundBy(Bound::kIci);
-  return std::max(ici, seconds.tiled - ici);
+  double ici = 0;
+  for (const OpEstimate& op : ops) ici += op.bound == Bound::kIci ? op.seconds.tiled : 0;
+  return std::min(std::max(ici, seconds.tiled - SecondsBoundBy(Bound::kIci)), seconds.tiled);
+}
+
+double Estimate::ModelFlopsUtilization(const Chip& chip) const {
+  return model_flops > 0 ? model_flops / (seconds.tiled * chip.PerDevice(chip.bf16_flops)) : 0;
 }
 
 absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& target,
                                         absl::Span<const ValueInfo> parameters) {
-  ASSIGN_OR_RETURN(const ComputationPtr entry, InlineModule(module, target.replicas));
-  const Convention convention{
-      .owns_parameters = true, .owns_results = true, .donated = module.donated_parameters};
-  Section section = EstimateSection(*entry, parameters, convention, target);
+  ASSIGN_OR_RETURN(const ComputationPtr inlined,
+                   InlineModule(module, target.replicas, Inlining::kAsOnTpu));
+  Arguments arguments{.info = {parameters.begin(), parameters.end()},
+                      .on_host = HostFlags(inlined->parameters.size())};
+  for (int64_t index : module.host_parameters) arguments.on_host[index] = true;
+  Module optimized;
+  ASSIGN_OR_RETURN(optimized.entry, SimplifyForTpu(*inlined, arguments.on_host));
+  RETURN_IF_ERROR(LeaveStacksUnfilled(optimized, {}));
+  const ComputationPtr& entry = optimized.entry;
+  Target placed = target;
+  placed.devices = PlaceCores(module, *entry, target);
+  Section section = EstimateEntry(*entry, arguments, module.donated_parameters, placed);
   Estimate estimate{.ops = std::move(section.ops),
+                    .seconds = section.seconds,
                     .memory = SummariseMemory(std::move(section.at_peak), target.slice.chip),
                     .unpriced = std::move(section.unpriced)};
   for (const OpEstimate& op : estimate.ops) {
-    estimate.seconds += op.seconds;
     if (op.is_matrix) estimate.matrix_flops += op.flops;
+    if (op.is_matrix && !op.is_recomputed) estimate.model_flops += op.flops;
   }
   REQUIRE_LIMIT(estimate.seconds.tiled < kMaxSeconds,
                 "with the trips of its loops, a step takes over ", kMaxSeconds, " seconds");

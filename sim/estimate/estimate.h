@@ -15,8 +15,18 @@ struct OpEstimate : OpCost {
   std::string source;
   std::string shape;
   bool is_matrix = false;
+  bool is_kernel = false;
+  bool is_recomputed = false;
   double trips = 1;
   double live_bytes = 0;  // Of HBM, while it runs.
+
+  // From the start of the step. A loop is one iteration, stretched over all its trips.
+  double start = 0;
+
+  // Its part of the step: less than `seconds` for a transfer that hides behind other work.
+  double exposed_seconds = 0;
+
+  bool is_transfer() const { return bound == Bound::kIci || bound == Bound::kHost; }
 };
 
 struct BufferEstimate {
@@ -38,16 +48,22 @@ struct MemoryEstimate {
 };
 
 struct Estimate {
-  std::vector<OpEstimate> ops;  // In the order in which they start.
-  Amount seconds;               // With no overlap of collectives and computation.
+  std::vector<OpEstimate> ops;  // In the order of the program.
+  Amount seconds;
   double matrix_flops = 0;
+  double model_flops = 0;  // Without those that are recomputed.
   MemoryEstimate memory;
   std::vector<std::string> unpriced;
 
+  // The parts of the step. They add up to all of it.
   double SecondsBoundBy(Bound bound) const;
 
-  // If every collective were hidden behind computation.
+  // If no transfer overlapped anything, and if collectives overlapped all other work.
+  double SerialSeconds() const;
   double OverlappedSeconds() const;
+
+  // Of the matrix unit's bf16 peak.
+  double ModelFlopsUtilization(const Chip& chip) const;
 };
 
 // `parameters` says how much of each is ragged padding, and gives the bounds of real sizes.

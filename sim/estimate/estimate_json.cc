@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "sim/estimate/advice.h"
 #include "sim/estimate/estimate_output.h"
 #include "sim/formats/json_writer.h"
 
@@ -43,16 +44,32 @@ void WriteMemory(const MemoryEstimate& memory, JsonWriter& json) {
   json.EndList().EndObject();
 }
 
-void WriteTime(const Estimate& estimate, JsonWriter& json) {
+void WriteTime(const Estimate& estimate, const Chip& chip, JsonWriter& json) {
   json.Key("step_seconds").Double(estimate.seconds.tiled);
+  json.Key("time").BeginObject();
+  for (Bound bound : kBounds) json.Key(BoundName(bound)).Double(estimate.SecondsBoundBy(bound));
+  json.EndObject().Key("serial_seconds").Double(estimate.SerialSeconds());
   json.Key("overlapped_seconds").Double(estimate.OverlappedSeconds());
   WriteCount("matrix_flops", estimate.matrix_flops, json);
+  WriteCount("model_flops", estimate.model_flops, json);
+  json.Key("mfu").Double(estimate.ModelFlopsUtilization(chip));
   WritePadding(estimate.seconds, json);
+}
+
+void WriteAdvice(const Estimate& estimate, const Chip& chip, JsonWriter& json) {
+  json.Key("advice").BeginList();
+  for (const Advice& advice : Advise(estimate, chip)) {
+    json.BeginObject().Key("cause").String(advice.cause).Key("change").String(advice.change);
+    json.Key("seconds").Double(advice.seconds).Key("instruction").String(advice.op);
+    json.Key("source").String(advice.source).EndObject();
+  }
+  json.EndList();
 }
 
 void WriteOp(const OpEstimate& op, JsonWriter& json) {
   json.BeginObject().Key("name").String(op.name).Key("opcode").String(op.opcode);
   json.Key("seconds").Double(op.seconds.tiled).Key("bound").String(BoundName(op.bound));
+  json.Key("start").Double(op.start).Key("exposed_seconds").Double(op.exposed_seconds);
   WriteCount("flops", op.flops, json);
   WriteBytes(op.bytes, json);
   WriteCount("trips", op.trips, json);
@@ -66,7 +83,8 @@ std::string EstimateJson(const ScenarioEstimate& predicted) {
   JsonWriter json;
   json.BeginObject().Key("format").Int(1).Key("tpu").String(target.slice.name);
   json.Key("replicas").Int(target.replicas).Key("precision").String(target.precision());
-  WriteTime(predicted.slowest(), json);
+  WriteTime(predicted.slowest(), target.slice.chip, json);
+  WriteAdvice(predicted.slowest(), target.slice.chip, json);
   WriteMemory(predicted.largest_memory(), json);
   json.Key("steps").Int(predicted.steps());
   json.Key("total_seconds").Double(predicted.TotalSeconds().tiled);
@@ -74,7 +92,7 @@ std::string EstimateJson(const ScenarioEstimate& predicted) {
   json.Key("compilations").BeginList();
   for (const CompilationEstimate& one : predicted.compilations) {
     json.BeginObject().Key("shapes").String(one.shapes).Key("steps").Int(one.steps);
-    WriteTime(one.estimate, json);
+    WriteTime(one.estimate, target.slice.chip, json);
     WriteMemory(one.estimate.memory, json);
     json.EndObject();
   }

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "ops/base/text.h"
+#include "sim/estimate/advice.h"
 
 namespace tpusim {
 namespace {
@@ -10,7 +11,6 @@ namespace {
 constexpr size_t kSlowestOps = 10;
 constexpr size_t kListedCompilations = 24;
 constexpr size_t kMaxChartPoints = 2000;
-constexpr Bound kBounds[] = {Bound::kCompute, Bound::kMemory, Bound::kIci};
 
 std::string FlopsText(double flops) {
   return ScaledText(flops, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP"});
@@ -41,20 +41,26 @@ Table SummaryTable(const ScenarioEstimate& predicted) {
   const MemoryEstimate& memory = predicted.largest_memory();
   const Chip& chip = predicted.target.slice.chip;
   const double seconds = estimate.seconds.tiled;
-  const auto bounds = [&](std::string* out, Bound bound) {
-    absl::StrAppend(out, ShareText(estimate.SecondsBoundBy(bound), seconds), " ", BoundName(bound));
-  };
+  constexpr const char* kParts[] = {"compute", "memory", "exposed communication", "host"};
+  std::vector<std::string> parts;
+  for (Bound bound : kBounds) {
+    const double part = estimate.SecondsBoundBy(bound);
+    if (part == 0) continue;
+    parts.push_back(absl::StrCat(ShareText(part, seconds), " ", kParts[static_cast<int>(bound)]));
+  }
   Table table{"ll"};
   const auto add = [&](const char* label, const auto&... parts) {
     table.rows.push_back({{label, Style::kDim}, absl::StrCat(parts...)});
   };
-  add("step time", SecondsText(seconds), ": ", absl::StrJoin(kBounds, ", ", bounds));
-  if (estimate.SecondsBoundBy(Bound::kIci) > 0) {
-    add("", SecondsText(estimate.OverlappedSeconds()), " if collectives overlap all other work");
+  add("step time", SecondsText(seconds), parts.empty() ? "" : ": ", absl::StrJoin(parts, ", "));
+  if (const double hidden = estimate.SerialSeconds() - seconds; hidden > 1e-3 * seconds) {
+    add("", SecondsText(hidden), " more of transfers is hidden behind other work");
   }
-  const double possible = seconds * chip.bf16_flops / static_cast<double>(chip.devices);
-  add("matrix unit", FlopsText(estimate.matrix_flops), ", ",
-      ShareText(estimate.matrix_flops, possible), " of its bf16 peak");
+  add("matrix unit", FlopsText(estimate.model_flops), ", ",
+      PercentText(estimate.ModelFlopsUtilization(chip)), " of its bf16 peak (MFU)");
+  if (estimate.matrix_flops > estimate.model_flops) {
+    add("", FlopsText(estimate.matrix_flops - estimate.model_flops), " more is recomputed");
+  }
   add("peak HBM", PeakText(memory).text, memory.fits() ? ": fits" : ": does not fit");
   table.rows.back().back().style = PeakText(memory).style;
   if (memory.row_major_peak > 1.1 * memory.peak.tiled) {
@@ -67,6 +73,18 @@ Table SummaryTable(const ScenarioEstimate& predicted) {
   add("all steps", SecondsText(predicted.TotalSeconds().tiled), " and ",
       absl::StrFormat("%.3g", predicted.ChipHours()), " chip-hours for ",
       Plural(predicted.steps(), "step"));
+  return table;
+}
+
+Table AdviceTable(const ScenarioEstimate& predicted) {
+  const Estimate& estimate = predicted.slowest();
+  Table table{"lrrl", {"what would save most", "at most", "share", "most at"}};
+  for (const Advice& advice : Advise(estimate, predicted.target.slice.chip)) {
+    table.rows.push_back({advice.change,
+                          SecondsText(advice.seconds),
+                          ShareText(advice.seconds, estimate.seconds.tiled),
+                          {advice.source.empty() ? advice.op : advice.source, Style::kDim}});
+  }
   return table;
 }
 
@@ -95,7 +113,7 @@ Table SlowestOpsTable(const Estimate& estimate) {
   ops.reserve(estimate.ops.size());
   for (const OpEstimate& op : estimate.ops) ops.push_back(&op);
   std::ranges::stable_sort(ops, std::greater(),
-                           [](const OpEstimate* op) { return op->seconds.tiled; });
+                           [](const OpEstimate* op) { return op->exposed_seconds; });
   ops.resize(std::min(ops.size(), kSlowestOps));
   Table table{"lllrrrll",
               {"slowest ops", "opcode", "shape", "trips", "time", "share", "bound", "source"}};
@@ -104,8 +122,8 @@ Table SlowestOpsTable(const Estimate& estimate) {
                           op->opcode,
                           op->shape,
                           absl::StrCat(op->trips),
-                          SecondsText(op->seconds.tiled),
-                          ShareText(op->seconds.tiled, estimate.seconds.tiled),
+                          SecondsText(op->exposed_seconds),
+                          ShareText(op->exposed_seconds, estimate.seconds.tiled),
                           std::string(BoundName(op->bound)),
                           {op->source, Style::kDim}});
   }
@@ -127,7 +145,10 @@ Table BuffersTable(const MemoryEstimate& memory) {
 
 Chart TimeChart(const Estimate& estimate) {
   std::map<std::string, Amount> by_opcode;
-  for (const OpEstimate& op : estimate.ops) by_opcode[op.opcode] += op.seconds;
+  for (const OpEstimate& op : estimate.ops) {
+    if (op.seconds.tiled == 0) continue;
+    by_opcode[op.opcode] += op.seconds * (op.exposed_seconds / op.seconds.tiled);
+  }
   std::vector<std::pair<std::string, Amount>> bars(by_opcode.begin(), by_opcode.end());
   std::ranges::stable_sort(bars, std::greater(), [](const auto& bar) { return bar.second.tiled; });
   for (; bars.size() > kSlowestOps; bars.pop_back()) {
@@ -155,7 +176,7 @@ Chart MemoryChart(const Estimate& estimate) {
       live.y.push_back(0);
     }
     live.y.back() = std::max(live.y.back(), estimate.ops[i].live_bytes);
-    now += estimate.ops[i].seconds.tiled;
+    now += estimate.ops[i].exposed_seconds;
   }
   live.x.push_back(now);
   live.y.push_back(live.y.empty() ? estimate.memory.peak.tiled : live.y.back());
@@ -174,7 +195,7 @@ Chart MemoryChart(const Estimate& estimate) {
 
 void PrintEstimate(const ScenarioEstimate& predicted, Terminal& terminal) {
   terminal.Line({{"One device of " + TargetText(predicted.target), Style::kBold}});
-  std::vector<Table> tables = {SummaryTable(predicted)};
+  std::vector<Table> tables = {SummaryTable(predicted), AdviceTable(predicted)};
   if (predicted.compilations.size() > 1) tables.push_back(CompilationsTable(predicted));
   tables.push_back(SlowestOpsTable(predicted.slowest()));
   tables.push_back(BuffersTable(predicted.largest_memory()));
@@ -205,6 +226,7 @@ void AddEstimate(const ScenarioEstimate& predicted, Report& report) {
   report.AddParagraph(
       absl::StrCat("Predicted for one device of ", TargetText(predicted.target), "."));
   report.AddTable(SummaryTable(predicted));
+  if (const Table advice = AdviceTable(predicted); !advice.rows.empty()) report.AddTable(advice);
   for (const std::string& note : predicted.Unpriced()) {
     report.AddFinding({"Not priced", Style::kWarning}, note);
   }

@@ -14,7 +14,7 @@ Role RoleOf(const Instruction& op) {
   if (IsStoredConstant(op)) return Role::kStored;
   // It is cheaper to read the narrow array again than to store the wide one.
   const bool widens = op.opcode == Opcode::kConvert &&
-                      ByteWidth(op.shape().type) >= ByteWidth(op.operand_shape(0).type);
+                      BitWidth(op.shape().type) >= BitWidth(op.operand_shape(0).type);
   return widens ? Role::kCheap : DefinitionOf(op.opcode).fusion;
 }
 
@@ -30,15 +30,9 @@ bool ReadsAtRandom(const Instruction& op) {
   return DefinitionOf(op.opcode).reads_part && RoleOf(op) != Role::kCheap;
 }
 
-// The elements that the op's loop goes over.
-int64_t LoopSize(const Instruction& root) {
-  if (root.opcode == Opcode::kReduce) return root.operand_shape(0).elements();
-  if (root.opcode == Opcode::kDynamicUpdateSlice) return root.operand_shape(1).elements();
-  return root.shape().elements();
-}
-
-// By id: whether an instruction is a short elementwise function of one array no larger than
-// itself. Such a value, like the exponentials of a softmax, is recomputed rather than stored.
+// By id: whether an instruction is a short elementwise function of at most one array, no larger
+// than itself. Such a value, like the exponentials of a softmax or a one-hot matrix, is recomputed
+// rather than stored.
 std::vector<bool> FindRecomputed(const Computation& computation) {
   constexpr int kMaxRecomputedOps = 8;
   struct Recipe {
@@ -51,15 +45,18 @@ std::vector<bool> FindRecomputed(const Computation& computation) {
     if (op.op_class() != OpClass::kElementwise) continue;
     Recipe recipe{.steps = 1};
     for (Value operand : op.operands) {
-      if (operand->opcode == Opcode::kBroadcast || operand->opcode == Opcode::kDynamicBroadcast)
+      if (operand->opcode == Opcode::kBroadcast || operand->opcode == Opcode::kDynamicBroadcast ||
+          operand->opcode == Opcode::kIota) {
         continue;
+      }
       const Recipe from = recomputed[operand->id] ? recipes[operand] : Recipe{operand};
-      const bool second_source = recipe.source && recipe.source != from.source;
-      recipe = {from.source, recipe.steps + (second_source ? kMaxRecomputedOps : from.steps)};
+      const bool second_source = recipe.source && from.source && recipe.source != from.source;
+      recipe = {from.source ? from.source : recipe.source,
+                recipe.steps + (second_source ? kMaxRecomputedOps : from.steps)};
     }
     recipes[{&op, 0}] = recipe;
-    recomputed[op.id] = recipe.source && recipe.steps <= kMaxRecomputedOps &&
-                        recipe.source.shape().bytes() <= op.shape().bytes();
+    recomputed[op.id] = recipe.steps <= kMaxRecomputedOps &&
+                        (!recipe.source || recipe.source.shape().bytes() <= op.shape().bytes());
   }
   return recomputed;
 }
@@ -110,7 +107,7 @@ class Fuser {
     if (shared || role == Role::kMatrix) {
       // It must be computed whole, and in step with the op's own loop.
       if (role == Role::kCheap || ops_[first].matrix != nullptr || use.fraction < 1 ||
-          LoopSize(*ops_[first].root) != value.shape().elements()) {
+          ops_[first].LoopSize() != value.shape().elements()) {
         return StartOp(instruction);
       }
     }
@@ -174,6 +171,14 @@ Values FusedOp::Renamed() const {
   }
   return {};
 }
+
+int64_t FusedOp::LoopSize() const {
+  if (root->opcode == Opcode::kReduce) return root->operand_shape(0).elements();
+  if (root->opcode == Opcode::kDynamicUpdateSlice) return root->operand_shape(1).elements();
+  return root->shape().elements();
+}
+
+bool FusedOp::IsKernel() const { return CustomCallOf(*root) == CustomCall::kPallas; }
 
 bool FusedOp::IsScalar() const {
   return std::ranges::all_of(parts, [](const Part& part) {

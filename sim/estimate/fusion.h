@@ -8,7 +8,7 @@
 
 namespace tpusim {
 
-// One pass over memory: elementwise work, with at most one matrix product and one reduction, or
+// One pass over memory: elementwise work, with at most one matrix product, or
 // else a single instruction that fuses with nothing.
 struct FusedOp {
   // `fraction` is below 1 where only a slice is used.
@@ -32,6 +32,11 @@ struct FusedOp {
 
   // Where it only gives buffers another name or shape, at no cost: the one behind each write.
   Values Renamed() const;
+
+  // The elements that its loop goes over.
+  int64_t LoopSize() const;
+
+  bool IsKernel() const;
 
   // It runs on the scalar unit, beside the real work.
   bool IsScalar() const;

@@ -99,7 +99,6 @@ class Allocator {
   }
 
   void Run(const FusedOp& op, int now) {
-    const size_t in_place = OperandsUpdatedInPlace(*op.root);
     absl::flat_hash_set<const Buffer*> taken;  // One buffer cannot become two results.
     for (Value value : op.writes) {
       if (origin_[value]) taken.insert(&BufferOf(value));
@@ -107,8 +106,8 @@ class Allocator {
     std::multimap<double, Buffer*> spent = Overwritable(op, now);
     for (Value value : op.writes) {
       if (origin_[value]) continue;
-      if (in_place > 0 && value.instruction == op.root) {
-        const Value operand = Origin(op.root->operands[value.index]);
+      if (OperandsUpdatedInPlace(*value.instruction) > 0) {
+        const Value operand = Origin(value->operands[value.index]);
         Buffer& buffer = BufferOf(operand);
         if (buffer.range.last == now && (buffer.kind == Kind::kTemporary || buffer.donated) &&
             taken.insert(&buffer).second) {

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "ops/base/text.h"
+#include "ops/defs/collectives.h"
 
 namespace tpusim {
 namespace {
@@ -163,7 +164,8 @@ absl::StatusOr<ScenarioEstimate> EstimateHlo(const Module& module, const ReadOpt
   Target target{.highest_precision = options.precision == "highest"};
   ASSIGN_OR_RETURN(target.slice, SliceOf(options));
   const int64_t stated = module.StatedCores();
-  target.replicas = options.replicas.value_or(std::max<int64_t>(stated, 1));
+  target.replicas =
+      options.replicas.value_or(stated > 0 ? stated : std::max<int64_t>(CoresInGroups(module), 1));
   REQUIRE(stated == 0 || stated == target.replicas, "the program is for ", Plural(stated, "device"),
           ", but --replicas is ", target.replicas);
   REQUIRE(target.replicas >= 1 && target.replicas <= target.slice.devices(), "the program runs on ",

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "ops/base/text.h"
+#include "ops/tensor/packed_bits.h"
 
 namespace tpusim {
 namespace {
@@ -32,7 +33,7 @@ Ints MinorToMajor(Ints major_to_minor) {
 }
 
 int64_t ElementBits(const Shape& shape, const Layout& layout) {
-  return layout.element_bits > 0 ? layout.element_bits : int64_t{8} * ByteWidth(shape.type);
+  return layout.element_bits > 0 ? layout.element_bits : BitWidth(shape.type);
 }
 
 bool IsMuchLarger(int64_t bytes, int64_t other) {
@@ -63,7 +64,7 @@ Layout SmallestLayout(const Shape& shape, const Chip& chip) {
   Layout smallest = RowMajorLayout(shape, chip);
   int64_t least = TiledBytes(shape, smallest);
   for (int64_t minor = shape.rank() - 1; minor >= 0; --minor) {
-    for (int64_t second = shape.rank() - 1; second >= 0 && least > shape.bytes(); --second) {
+    for (int64_t second = shape.rank() - 1; second >= 0 && least > PackedBytes(shape); --second) {
       if (second == minor) continue;
       const Ints order = Join({Complement(shape.rank(), {second, minor}), {second, minor}});
       Layout layout = WithDefaultTile(shape, {MinorToMajor(order)}, chip);
@@ -104,7 +105,7 @@ std::string LayoutText(const Layout& layout) {
 
 std::string TilingHint(const Shape& shape, const Layout& layout, const Chip& chip) {
   const int64_t bytes = TiledBytes(shape, layout);
-  if (shape.rank() < 2 || !IsMuchLarger(bytes, shape.bytes())) return "";
+  if (shape.rank() < 2 || !IsMuchLarger(bytes, PackedBytes(shape))) return "";
   Layout smallest = SmallestLayout(shape, chip);
   smallest.element_bits = layout.element_bits;
   if (const int64_t least = TiledBytes(shape, smallest); IsMuchLarger(bytes, least)) {

@@ -1,8 +1,10 @@
 #include "sim/hardware/slice.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "ops/base/text.h"
 #include "ops/ir/module.h"
@@ -20,15 +22,19 @@ struct NumberKey {
   double* value;
   double min;
   double max;
+  bool is_optional = false;
 };
 
 absl::StatusOr<Chip> ReadChip(const Json& config) {
   Chip chip;
   double hbm_gib = 0;
   double block_mib = 0;
+  double vmem_mib = 0;
   const NumberKey figures[] = {
       {"bf16_flops", &chip.bf16_flops, 1, 1e30},
-      {"int8_ops", &chip.int8_ops, 1, 1e30},
+      {"int8_ops", &chip.int8_ops, 1, 1e30, true},
+      {"int4_ops", &chip.int4_ops, 1, 1e30, true},
+      {"fp8_flops", &chip.fp8_flops, 1, 1e30, true},
       {"vector_ops", &chip.vector_ops, 1, 1e30},
       {"hbm_gib_per_device", &hbm_gib, 1e-9, 1e9},
       {"hbm_bandwidth", &chip.hbm_bandwidth, 1, 1e30},
@@ -41,14 +47,19 @@ absl::StatusOr<Chip> ReadChip(const Json& config) {
       {"collective_seconds", &chip.collective_seconds, 0, 1},
       {"hop_seconds", &chip.hop_seconds, 0, 1},
       {"block_mib", &block_mib, 0, 1e9},
+      {"spare_vmem_mib", &vmem_mib, 0, 1e9, true},
+      {"grid_step_seconds", &chip.grid_step_seconds, 0, 1, true},
+      {"unit_overlap", &chip.unit_overlap, 0, 1, true},
+      {"transfer_overlap", &chip.transfer_overlap, 0, 1, true},
+      {"reduction_overlap", &chip.reduction_overlap, 0, 1, true},
   };
-  std::vector<std::string> keys = {"generation",    "devices_per_chip", "mxu_size",
-                                   "min_tile_rows", "default_slice",    "slices"};
+  std::vector<std::string> keys = {"generation",    "devices_per_chip", "mxu_size", "min_tile_rows",
+                                   "default_slice", "slices",           "cubes"};
   for (const NumberKey& figure : figures) keys.emplace_back(figure.key);
   RETURN_IF_ERROR(config.CheckKeys(keys));
 
   for (const NumberKey& figure : figures) {
-    if (figure.value == &chip.int8_ops && !config.Find(figure.key)) continue;
+    if (figure.is_optional && !config.Find(figure.key)) continue;
     ASSIGN_OR_RETURN(const Json number, config.Get(figure.key));
     ASSIGN_OR_RETURN(*figure.value, number.AsDouble());
     if (!(*figure.value >= figure.min && *figure.value <= figure.max)) {
@@ -57,6 +68,7 @@ absl::StatusOr<Chip> ReadChip(const Json& config) {
   }
   chip.hbm_bytes_per_device = static_cast<int64_t>(hbm_gib * (1 << 30));
   chip.block_bytes = static_cast<int64_t>(block_mib * (1 << 20));
+  chip.spare_vmem_bytes = static_cast<int64_t>(vmem_mib * (1 << 20));
   ASSIGN_OR_RETURN(chip.generation, config.GetString("generation"));
   ASSIGN_OR_RETURN(chip.devices, config.GetInt("devices_per_chip", 1, 64));
   ASSIGN_OR_RETURN(chip.mxu_size, config.GetInt("mxu_size", 1, 65536));
@@ -95,6 +107,82 @@ absl::StatusOr<std::vector<std::string>> SliceNames(const Json& config) {
   return names;
 }
 
+// The lengths in "v5p-4x4x12", from the shortest; or the one number in "v5p-384". Else nothing.
+Ints NumbersIn(absl::string_view name) {
+  Ints numbers;
+  for (absl::string_view digits : absl::StrSplit(name.substr(name.rfind('-') + 1), 'x')) {
+    int64_t& number = numbers.emplace_back();
+    if (!absl::SimpleAtoi(digits, &number) || number < 1 || number > kMaxReplicas) return {};
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+// Optical switches join cubes of chips into a torus of any shape.
+struct Cubes {
+  int64_t side = 0;
+  int64_t cores = 0;  // Of one cube, as a slice's name counts them.
+  int64_t max_count = 0;
+
+  // Of so many cubes: the shortest longest axis, and then the longest shortest one.
+  Ints Topology(int64_t count) const {
+    Ints best = {1, 1, count};
+    for (int64_t x = 1; x * x * x <= count; ++x) {
+      for (int64_t y = x; x * y * y <= count; ++y) {
+        if (count % (x * y) == 0 && count / (x * y) <= best[2]) best = {x, y, count / (x * y)};
+      }
+    }
+    for (int64_t& length : best) length *= side;
+    return best;
+  }
+
+  // Empty unless `numbers` are a count of cores, or lengths, that whole cubes can make.
+  Ints TopologyOf(const Ints& numbers) const {
+    const bool counts = numbers.size() == 1 && numbers[0] % cores == 0;
+    const Ints topology = counts ? Topology(numbers[0] / cores) : numbers;
+    const bool is_whole = topology.size() == 3 &&
+                          std::ranges::all_of(topology, [&](int64_t n) { return n % side == 0; });
+    return is_whole && Product(topology) <= Product({side, side, side, max_count}) ? topology
+                                                                                   : Ints();
+  }
+};
+
+absl::StatusOr<Cubes> ReadCubes(const Json& entry) {
+  RETURN_IF_ERROR(entry.CheckKeys({"side", "cores", "max_count"}));
+  Cubes cubes;
+  ASSIGN_OR_RETURN(cubes.side, entry.GetInt("side", 1, 16));
+  ASSIGN_OR_RETURN(cubes.cores, entry.GetInt("cores", 1, kMaxReplicas));
+  ASSIGN_OR_RETURN(cubes.max_count, entry.GetInt("max_count", 1, kMaxReplicas));
+  return cubes;
+}
+
+// For a name that is not listed: a listed slice of that topology, or one of whole cubes.
+absl::Status FindGrid(const Json& config, const std::string& name,
+                      const std::vector<std::string>& names, Slice& slice) {
+  const Ints numbers = NumbersIn(name);
+  ASSIGN_OR_RETURN(const Json slices, config.Get("slices"));
+  std::vector<std::string> listed;
+  for (const std::string& other : names) {
+    RETURN_IF_ERROR(ReadGrid(*slices.Find(other), slice));
+    if (numbers.size() > 1 && std::ranges::is_permutation(numbers, slice.topology)) {
+      return absl::OkStatus();
+    }
+    const bool as_grid = numbers.size() > 1;
+    listed.push_back(as_grid ? absl::StrJoin(slice.topology, "x") : other);
+  }
+  if (const std::optional<Json> entry = config.Find("cubes")) {
+    ASSIGN_OR_RETURN(const Cubes cubes, ReadCubes(*entry));
+    slice.topology = cubes.TopologyOf(numbers);
+    slice.wraps.assign(slice.topology.size(), true);
+    if (!slice.topology.empty() && slice.devices() <= kMaxReplicas) return absl::OkStatus();
+    listed.push_back(absl::StrCat("and any of up to ", cubes.max_count, " whole cubes of ",
+                                  absl::StrJoin(Ints(3, cubes.side), "x"), " chips, or ",
+                                  cubes.cores, " cores"));
+  }
+  return Invalid("there is no slice ", Quoted(name), Suggestion(name, names), " (",
+                 slice.chip.generation, " has ", absl::StrJoin(listed, ", "), ")");
+}
+
 // An empty name asks for the default slice.
 absl::StatusOr<Slice> ReadSlice(const Json& config, std::string name) {
   Slice slice;
@@ -103,12 +191,9 @@ absl::StatusOr<Slice> ReadSlice(const Json& config, std::string name) {
     ASSIGN_OR_RETURN(name, config.GetString("default_slice"));
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> names, SliceNames(config));
-  REQUIRE(std::ranges::count(names, name) > 0, "there is no slice ", Quoted(name),
-          Suggestion(name, names), " (", slice.chip.generation, " has ", absl::StrJoin(names, ", "),
-          ")");
   ASSIGN_OR_RETURN(const Json slices, config.Get("slices"));
-  ASSIGN_OR_RETURN(const Json entry, slices.Get(name));
-  RETURN_IF_ERROR(ReadGrid(entry, slice));
+  const std::optional<Json> entry = slices.Find(name);
+  RETURN_IF_ERROR(entry ? ReadGrid(*entry, slice) : FindGrid(config, name, names, slice));
   return slice;
 }
 
@@ -142,6 +227,14 @@ absl::StatusOr<Slice> SliceInFile(absl::string_view name, const std::filesystem:
 }
 
 }  // namespace
+
+int64_t Slice::DeviceAt(IntSpan coords, int64_t core_on_chip) const {
+  int64_t number = 0;
+  for (size_t axis = 0; axis < topology.size(); ++axis) {
+    number = number * topology[axis] + coords[axis];
+  }
+  return number * chip.devices + core_on_chip;
+}
 
 absl::StatusOr<Slice> ResolveSlice(absl::string_view name, const std::filesystem::path& directory) {
   ASSIGN_OR_RETURN(Slice slice, absl::StrContains(name, kExtension) ? SliceInFile(name, directory)

@@ -5,7 +5,7 @@
 namespace tpusim {
 namespace {
 
-absl::Status CheckArgument(const DeviceArray& array, const Program::Array& parameter,
+absl::Status CheckArgument(const DeviceArray& array, const LoadedProgram::Array& parameter,
                            const Device& device) {
   REQUIRE(!array.is_deleted, "Buffer has been deleted or donated");
   RETURN_IF_ERROR(array.error);
@@ -39,7 +39,7 @@ absl::StatusOr<CallArguments> CallArguments::Gather(const Call& call) {
   absl::flat_hash_set<const DeviceArray*> donated;
   std::vector<bool> donates(count);
   for (int64_t i = 0; i < count; ++i) {
-    const Program::Array& parameter = call.program.parameters[i];
+    const LoadedProgram::Array& parameter = call.program.parameters[i];
     donates[i] = parameter.is_donated && !Contains(call.not_donated, i);
     if (parameter.is_donated && !donates[i])
       arguments.withheld_bytes_ += parameter.type->tiled_bytes;

@@ -160,10 +160,10 @@ absl::Status Machine::Read(const DeviceArray& array, std::byte* to) {
   return noted_lines_.insert(read.line).second ? journal_.Add(read) : absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Program>> Machine::Compile(const ProgramSource& source) {
+absl::StatusOr<std::unique_ptr<LoadedProgram>> Machine::Compile(const ProgramSource& source) {
   const Target target{slice_, source.devices, settings_.highest_precision};
-  ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
-                   At(source.function.name, Program::Compile(source, target)));
+  ASSIGN_OR_RETURN(std::unique_ptr<LoadedProgram> program,
+                   At(source.function.name, LoadedProgram::Compile(source, target)));
   const int64_t peak = program->hbm.peak();
   const std::lock_guard lock(mutex_);
   ASSIGN_OR_RETURN(program->number,
@@ -196,7 +196,7 @@ absl::StatusOr<int64_t> Machine::Reserve(const Call& call, int64_t bytes) {
 }
 
 absl::StatusOr<std::vector<Machine::NewArray>> Machine::Execute(const Call& call) {
-  Program& program = call.program;
+  LoadedProgram& program = call.program;
   const int64_t replicas = std::ssize(call.devices);
   REQUIRE(replicas == program.devices, program.name, " is compiled for ",
           Plural(program.devices, "device"), ", not ", replicas);
@@ -204,7 +204,7 @@ absl::StatusOr<std::vector<Machine::NewArray>> Machine::Execute(const Call& call
   ASSIGN_OR_RETURN(CallArguments arguments, At(program.name, CallArguments::Gather(call)));
   lock.unlock();
   ASSIGN_OR_RETURN(
-      Program::Task* const task,
+      LoadedProgram::Task* const task,
       At(program.name, program.TaskFor(arguments.known(), arguments.shared(), settings_.dry_run)));
 
   lock.lock();

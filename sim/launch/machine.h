@@ -24,7 +24,7 @@ struct HostArray {
 };
 
 struct Call {
-  Program& program;
+  LoadedProgram& program;
   absl::Span<Device* const> devices;
   absl::FunctionRef<DeviceArray&(int64_t replica, int64_t parameter)> argument;
   IntSpan not_donated;
@@ -53,7 +53,7 @@ class Machine {
   // In row-major order. What a dry run did not compute reads as zeros, and the journal says so.
   absl::Status Read(const DeviceArray& array, std::byte* to);
 
-  absl::StatusOr<std::unique_ptr<Program>> Compile(const ProgramSource& source);
+  absl::StatusOr<std::unique_ptr<LoadedProgram>> Compile(const ProgramSource& source);
 
   // Gives the results replica by replica. An interrupted call gives arrays that hold its error.
   absl::StatusOr<std::vector<NewArray>> Execute(const Call& call);

@@ -8,7 +8,7 @@ namespace {
 
 // Pairs the ports that are not tokens with `values`, and gives their positions.
 absl::StatusOr<Ints> BindPorts(absl::Span<const Port> ports, ValueSpan values, const Chip& chip,
-                               const std::string& name, std::vector<Program::Array>& arrays) {
+                               const std::string& name, std::vector<LoadedProgram::Array>& arrays) {
   const auto count = std::ranges::count(ports, false, &Port::is_token);
   REQUIRE(count == std::ssize(values), "JAX counts ", Plural(count, "array"), " where the HLO has ",
           values.size());
@@ -34,9 +34,9 @@ std::vector<bool> PickFlags(const std::vector<bool>& flags, IntSpan positions) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Program>> Program::Compile(const ProgramSource& source,
-                                                          const Target& target) {
-  auto program = std::make_unique<Program>();
+absl::StatusOr<std::unique_ptr<LoadedProgram>> LoadedProgram::Compile(const ProgramSource& source,
+                                                                      const Target& target) {
+  auto program = std::make_unique<LoadedProgram>();
   program->name = source.function.name;
   program->devices = source.devices;
   program->host_callback = source.host_callback;
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Compile(const ProgramSource& s
   return program;
 }
 
-void Program::Price(const Estimate& estimate) {
+void LoadedProgram::Price(const Estimate& estimate) {
   step_seconds = estimate.seconds.tiled;
   largest = estimate.memory.largest;
   std::ranges::copy_if(largest, std::back_inserter(largest_own), [&](const BufferEstimate& buffer) {
@@ -81,13 +81,13 @@ void Program::Price(const Estimate& estimate) {
     if (array.is_donated) bytes_of(array).donated += array.type->tiled_bytes;
   }
   for (const Array& array : results) bytes_of(array).results += array.type->tiled_bytes;
-  // The estimate has all arguments and results in HBM.
-  hbm.temporaries = std::max<int64_t>(ToInt(estimate.memory.peak.tiled) - hbm.peak() - host.peak(),
+  hbm.temporaries = std::max<int64_t>(ToInt(estimate.memory.peak.tiled) - hbm.peak(),
                                       std::max<int64_t>(hbm.donated - hbm.results, 0));
 }
 
-absl::StatusOr<Program::Task*> Program::TaskFor(const std::vector<bool>& known,
-                                                const std::vector<bool>& shared, bool dry_run) {
+absl::StatusOr<LoadedProgram::Task*> LoadedProgram::TaskFor(const std::vector<bool>& known,
+                                                            const std::vector<bool>& shared,
+                                                            bool dry_run) {
   const std::lock_guard lock(mutex_);
   std::pair key(known, shared);
   if (const auto found = tasks_.find(key); found != tasks_.end()) return &found->second;

@@ -37,7 +37,7 @@ struct ProgramBytes {
   int64_t peak() const { return arguments + results - donated + temporaries; }
 };
 
-class Program {
+class LoadedProgram {
  public:
   struct Array : Port {
     std::shared_ptr<const ArrayType> type;
@@ -51,8 +51,8 @@ class Program {
     Ints results;
   };
 
-  static absl::StatusOr<std::unique_ptr<Program>> Compile(const ProgramSource& source,
-                                                          const Target& target);
+  static absl::StatusOr<std::unique_ptr<LoadedProgram>> Compile(const ProgramSource& source,
+                                                                const Target& target);
 
   // By parameter: whether it has values, and whether they are the same on all devices. Any thread
   // may run the task, which is planned when it is first asked for.

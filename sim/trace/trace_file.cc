@@ -14,9 +14,9 @@ std::string Microseconds(double nanoseconds) { return absl::StrFormat("%.3f", na
 double TraceFile::Nanoseconds(double seconds) { return std::ceil(seconds * 1e9); }
 
 double TraceFile::Duration(const std::vector<OpEstimate>& ops) {
-  double nanoseconds = 0;
-  for (const OpEstimate& op : ops) nanoseconds += Nanoseconds(op.seconds.tiled);
-  return std::max(nanoseconds, Nanoseconds(kMinSpanSeconds));
+  double seconds = 0;
+  for (const OpEstimate& op : ops) seconds += op.exposed_seconds;
+  return Nanoseconds(std::max(seconds, kMinSpanSeconds));
 }
 
 TraceFile::TraceFile(AtomicFile file, absl::string_view process_name) : file_(std::move(file)) {
@@ -26,6 +26,7 @@ TraceFile::TraceFile(AtomicFile file, absl::string_view process_name) : file_(st
 }
 
 void TraceFile::NameTrack(int64_t track, absl::string_view name) {
+  track_names_[track] = std::string(name);
   Begin("M", track, "thread_name").Key("args").BeginObject().Key("name").String(name);
   End();
 }
@@ -50,15 +51,37 @@ void TraceFile::End() {
   file_.Write("\n");
 }
 
+int64_t TraceFile::LaneTrack(int64_t track, size_t lane) {
+  constexpr int64_t kTracksALane = 1000;  // More than any trace has cores.
+  const int64_t own = track + static_cast<int64_t>(lane) * kTracksALane;
+  if (!track_names_.contains(own)) NameTrack(own, track_names_[track] + " transfers");
+  return own;
+}
+
 void TraceFile::AddOps(int64_t track, const std::vector<OpEstimate>& ops, double start) {
-  for (const OpEstimate& op : ops) {
-    const double end = start + Nanoseconds(op.seconds.tiled);
-    Span(track, op.bound == Bound::kIci ? "collective" : "op", op.name, start, end);
+  std::vector<const OpEstimate*> in_time;
+  in_time.reserve(ops.size());
+  for (const OpEstimate& op : ops) in_time.push_back(&op);
+  std::ranges::stable_sort(in_time, {}, &OpEstimate::start);
+  const double duration = Duration(ops);
+  const auto time = [&](double seconds) {
+    return start + std::min(std::round(seconds * 1e9), duration);
+  };
+  // The core's own track is the first lane. A transfer takes the first other one that is free.
+  std::vector<double> free_from(1, start);
+  for (const OpEstimate* next : in_time) {
+    const OpEstimate& op = *next;
+    size_t lane = op.is_transfer() ? 1 : 0;
+    while (lane > 0 && lane < free_from.size() && free_from[lane] > time(op.start) + 1) ++lane;
+    free_from.resize(std::max(free_from.size(), lane + 1), start);
+    const double begin = std::max(time(op.start), free_from[lane]);
+    free_from[lane] = std::max(time(op.start + op.seconds.tiled), begin);
+    const char* category = op.bound == Bound::kIci ? "collective" : lane > 0 ? "transfer" : "op";
+    Span(LaneTrack(track, lane), category, op.name, begin, free_from[lane]);
     json_.Key("opcode").String(op.opcode).Key("shape").String(op.shape);
     json_.Key("bound").String(BoundName(op.bound)).Key("trips").Double(op.trips);
     if (!op.source.empty()) json_.Key("source").String(op.source);
     End();
-    start = end;
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "sim/estimate/estimate.h"
@@ -19,6 +21,8 @@ class TraceFile {
   TraceFile(AtomicFile file, absl::string_view process_name);
 
   void NameTrack(int64_t track, absl::string_view name);
+
+  // Transfers go on tracks of their own, beside the work that hides them.
   void AddOps(int64_t track, const std::vector<OpEstimate>& ops, double start);
 
   // These leave the event's "args" open for `End`.
@@ -35,7 +39,9 @@ class TraceFile {
 
  private:
   JsonWriter& Begin(absl::string_view phase, int64_t track, absl::string_view name);
+  int64_t LaneTrack(int64_t track, size_t lane);
 
+  std::map<int64_t, std::string> track_names_;
   AtomicFile file_;
   JsonWriter json_;
 };

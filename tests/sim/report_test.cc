@@ -108,7 +108,7 @@ TEST_F(RunFilesTest, ATraceHasEachKindOfSpanInOrder) {
     EXPECT_GE(start + 1e-6, until) << category;
     if (category != "step") until = start + *event.Get("dur")->AsDouble();
   }
-  EXPECT_EQ(busy_until.size(), 3);
+  EXPECT_EQ(busy_until.size(), 5);  // The host, and two cores with their transfers.
   EXPECT_EQ(counts, (std::map<std::string, int>{{"collective", 6},
                                                 {"compilation", 2},
                                                 {"op", 6},

@@ -26,7 +26,7 @@ std::optional<size_t> CalleeSlot(absl::string_view attribute) {
 constexpr auto kHarmlessInHeader = std::to_array<absl::string_view>(
     {"alias_passthrough_params", "allow_spmd_sharding_propagation_to_output",
      "allow_spmd_sharding_propagation_to_parameters", "backend_config", "debug_attributes",
-     "entry_computation_layout", "frontend_attributes", "is_scheduled", "origin_recovery_table"});
+     "frontend_attributes", "is_scheduled", "origin_recovery_table"});
 
 class Parser {
  public:
@@ -51,6 +51,8 @@ class Parser {
     const bool acts_per_core = module_.entry->has_collectives() || module_.entry->reads_core_id();
     module_.awaits_partitioning = has_shardings_ && !partitioned_ && !acts_per_core;
     module_.cuts_fixed_operands = true;
+    std::erase_if(module_.host_parameters,
+                  [&](int64_t index) { return index >= std::ssize(module_.entry->parameters); });
     return std::move(module_);
   }
 
@@ -76,6 +78,8 @@ class Parser {
             ParseCoreCount();
       } else if (key == "input_output_alias" || key == "buffer_donor") {
         ParseDonations();
+      } else if (key == "entry_computation_layout") {
+        FindHostParameters(lexer_.SkipValue());
       } else if (std::ranges::count(kHarmlessInHeader, key) == 0) {
         lexer_.Fail("a module has no attribute " + Quoted(key));
       } else {
@@ -95,6 +99,18 @@ class Parser {
     if (count < 1 || count > kMaxReplicas)
       lexer_.Fail(absl::StrCat(count, " cores are not within 1 to ", kMaxReplicas));
     return count;
+  }
+
+  // {(f32[8]{0:S(5)}, f32[8]{0})->f32[8]{0}}
+  void FindHostParameters(absl::string_view layouts) {
+    Lexer lexer(layouts);
+    lexer.Expect("{");
+    absl::Status ignored;
+    const TypeTree parameters = ParseTypeTree(lexer, ignored);
+    const std::vector<const TypeTree*> leaves = parameters.Leaves();
+    for (int64_t i = 0; i < std::ssize(leaves); ++i) {
+      if (leaves[i]->layout.is_on_host) module_.host_parameters.push_back(i);
+    }
   }
 
   // { {0}: (2, {}, may-alias), ... }, or { (2, {}), ... }
@@ -288,7 +304,7 @@ class Parser {
       if (std::ranges::count(given, key) > 0) lexer_.Fail(Quoted(key) + " is given twice");
       if (!lexer_.ok()) return status;
       if (key == "metadata") {
-        origin.source = sources_.ParseMetadata(lexer_);
+        sources_.ParseMetadata(lexer_, origin);
       } else if (uses != nullptr && std::ranges::count(*uses, key, &AttributeUse::name) > 0) {
         ParseOwnAttribute(key, statement);
         given.push_back(key);

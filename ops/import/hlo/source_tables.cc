@@ -3,9 +3,20 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 
 namespace tpusim {
 namespace {
+
+// JAX names an instruction by the scopes around it: "jit(f)/module:encoder.0/checkpoint/dot".
+void ReadScopes(absl::string_view op_name, Origin& origin) {
+  constexpr absl::string_view kModule = "module:";
+  origin.is_recomputed = absl::StrContains(op_name, "rematted_computation");
+  if (const size_t start = op_name.rfind(kModule); start != absl::string_view::npos) {
+    const absl::string_view rest = op_name.substr(start + kModule.size());
+    origin.module = std::string(rest.substr(0, rest.find('/')));
+  }
+}
 
 std::map<absl::string_view, int64_t> Fields(Lexer& lexer) {
   std::map<absl::string_view, int64_t> fields;
@@ -33,7 +44,7 @@ void SourceTables::Parse(Lexer& lexer) {
   rows("StackFrames", [&](int64_t id) { frames_[id] = Fields(lexer)["file_location_id"]; });
 }
 
-std::string SourceTables::ParseMetadata(Lexer& lexer) {
+void SourceTables::ParseMetadata(Lexer& lexer, Origin& origin) {
   std::string source;
   std::string file;
   int64_t line = 0;
@@ -42,6 +53,8 @@ std::string SourceTables::ParseMetadata(Lexer& lexer) {
     lexer.Expect("=");
     if (key == "stack_frame_id") {
       source = locations_[frames_[lexer.Integer()]];
+    } else if (key == "op_name") {
+      ReadScopes(lexer.String(), origin);
     } else if (key == "source_file") {
       file = lexer.String();
     } else if (key == "source_line") {
@@ -50,7 +63,7 @@ std::string SourceTables::ParseMetadata(Lexer& lexer) {
       lexer.SkipValue();
     }
   });
-  return source.empty() && !file.empty() ? absl::StrCat(file, ":", line) : source;
+  origin.source = source.empty() && !file.empty() ? absl::StrCat(file, ":", line) : source;
 }
 
 }  // namespace tpusim

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "ops/import/hlo/lexer.h"
+#include "ops/ir/module.h"
 
 namespace tpusim {
 
@@ -10,8 +11,8 @@ class SourceTables {
  public:
   void Parse(Lexer& lexer);
 
-  // Reads a `metadata` attribute, and returns "file:line" or nothing.
-  std::string ParseMetadata(Lexer& lexer);
+  // Reads a `metadata` attribute into what it tells of an instruction's origin.
+  void ParseMetadata(Lexer& lexer, Origin& origin);
 
  private:
   absl::flat_hash_map<int64_t, std::string> files_;

@@ -22,6 +22,9 @@ void ParseLayoutDetails(Lexer& lexer, Layout& layout) {
       lexer.List("(", ")", [&] { layout.element_bits = lexer.Integer(); });
       if (layout.element_bits < 0 || layout.element_bits > 128)
         lexer.Fail("this element size is impossible");
+    } else if (lexer.TakeWord("S")) {
+      constexpr int64_t kHostMemorySpace = 5;
+      lexer.List("(", ")", [&] { layout.is_on_host = lexer.Integer() == kHostMemorySpace; });
     } else {
       if (!lexer.Take("#") && !lexer.Take("*")) lexer.Name();
       lexer.List("(", ")", [&] { lexer.SkipValue(); });
