@@ -104,12 +104,6 @@ void Add(Runs& runs, int64_t start, int64_t length) {
 
 Runs Prefix(int64_t length) { return length > 0 ? Runs{{0, length}} : Runs(); }
 
-// So many real indices in one run, with the padding on the layout's side.
-Runs Corner(const DimLayout& layout, int64_t length) {
-  length = std::min(length, layout.size);
-  return layout.left && length > 0 ? Runs{{layout.size - length, length}} : Prefix(length);
-}
-
 Runs Intersection(const Runs& a, const Runs& b) {
   Runs both;
   for (auto x = a.begin(), y = b.begin(); x != a.end() && y != b.end();) {
@@ -127,6 +121,14 @@ class Evaluator {
 
   void Set(const DimLayout& layout, Runs runs) { known_[&layout] = std::move(runs); }
 
+  // So many real indices in one run, with the padding on the layout's side.
+  Runs Corner(const DimLayout& layout, int64_t length) const {
+    length = std::min(length, layout.size);
+    if (length <= 0) return {};
+    const std::optional<int64_t> start = StartOf(layout);
+    return {{start.value_or(layout.left ? layout.size - length : 0), length}};
+  }
+
   const Runs& Of(const DimLayout& layout) {
     if (const auto known = known_.find(&layout); known != known_.end()) return known->second;
     Runs runs = Intersection(Evaluate(layout), Prefix(layout.size));
@@ -134,7 +136,25 @@ class Evaluator {
   }
 
  private:
+  // Where a run begins that lies in no corner of its input.
+  std::optional<int64_t> StartOf(const DimLayout& layout) const {
+    if (sizes_.starts.empty()) return std::nullopt;
+    if (layout.kind == Kind::kInput) {
+      const int64_t start = sizes_.starts[layout.input.id];
+      return start >= 0 ? std::optional(start) : std::nullopt;
+    }
+    const auto part = std::ranges::find_if_not(layout.parts, IsWhole);
+    const std::optional<int64_t> start =
+        part == layout.parts.end() ? std::nullopt : StartOf(**part);
+    if (!start) return std::nullopt;
+    return CeilDiv(*start * (layout.pad.interior + 1) * layout.window.base_dilation,
+                   layout.slice.stride * layout.window.stride);
+  }
+
   Runs Evaluate(const DimLayout& layout) {
+    if (layout.kind == Kind::kMinor && layout.parts[0]->kind == Kind::kInput &&
+        layout.parts[0]->input.id == sizes_.rows)
+      return {{sizes_.row % layout.size, 1}};
     if (layout.kind == Kind::kWhole || layout.kind == Kind::kMinor) return Prefix(layout.size);
     if (layout.kind == Kind::kInput) {
       return layout.input.id == sizes_.rows ? Runs{{sizes_.row, 1}}
@@ -299,7 +319,8 @@ std::optional<Runs> RealRuns(const DimLayout& layout, const RealSizes& sizes,
   all_rows.rows = -1;
   Evaluator counter(all_rows);
   if (TotalLength(counter.Of(layout)) == *count) return evaluator.Of(layout);
-  if (layout.kind != Kind::kMerged) return Corner(layout, *count);
+  if (layout.kind != Kind::kMerged)
+    return Intersection(evaluator.Corner(layout, *count), Prefix(layout.size));
 
   // The count settles one factor that is in doubt: an inexact one, or else one that seemed whole.
   const bool blames_whole = layout.exact;
@@ -314,7 +335,7 @@ std::optional<Runs> RealRuns(const DimLayout& layout, const RealSizes& sizes,
   }
   if (*count == 0) return Runs();
   if (doubtful == nullptr || others == 0 || *count % others != 0) return std::nullopt;
-  evaluator.Set(*doubtful, Corner(*doubtful, *count / others));
+  evaluator.Set(*doubtful, evaluator.Corner(*doubtful, *count / others));
   return evaluator.Of(layout);
 }
 

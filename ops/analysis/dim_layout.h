@@ -92,6 +92,8 @@ int64_t TotalLength(const Runs& runs);
 struct RealSizes {
   Ints sizes;     // By id.
   Ints longest;   // The same, but with the replica's longest row.
+  Ints starts;    // By id, if the real run begins here and not in a corner, as a packed one may; or
+                  // -1.
   int rows = -1;  // If this is an id, only index `row` of it counts as real.
   int64_t row = 0;
   int64_t member = 0;  // The replica's position in the group that it was gathered from.

@@ -5,8 +5,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <iostream>
 #include <sstream>
 
+#include "absl/cleanup/cleanup.h"
 #include "ops/base/text.h"
 #include "ops/import/hlo/parser.h"
 #include "python/native/bridge.h"
@@ -189,25 +191,44 @@ std::string PaddingPage(const Scenario& scenario, const Settings& settings) {
   return Page("run", scenario, settings, AddPlannedPadding);
 }
 
-// With the tests that the scenario's set-up kept from running.
-std::pair<Rendered, std::vector<std::string>> CheckScenario(const Scenario& scenario,
-                                                            const Settings& settings,
-                                                            std::optional<double> rtol,
-                                                            std::optional<double> atol,
-                                                            std::vector<std::string> select) {
+// With what kept tests from running in full, by test, where the scenario's set-up is the cause.
+std::pair<Rendered, std::map<std::string, std::string>> CheckScenario(
+    const Scenario& scenario, const Settings& settings, std::optional<double> rtol,
+    std::optional<double> atol, std::vector<std::string> select, bool of_function,
+    bool shows_progress) {
   const Tolerance usual;
+  Terminal screen(std::cerr, std::cerr, {.progress = shows_progress});
+  const absl::Cleanup clear_bar = [&] { screen.ClearProgress(); };
   const CheckOptions options{.tolerance = {rtol.value_or(usual.rtol), atol.value_or(usual.atol)},
-                             .select = std::move(select)};
+                             .select = std::move(select),
+                             .interface = of_function ? Interface::kPython : Interface::kScenario,
+                             .progress = std::bind_front(&Terminal::Progress, &screen)};
   const CheckResult result =
       settings.Run([&](const PodOptions& pod) { return Check(scenario, pod, options); });
-  std::vector<std::string> avoidable;
+  std::map<std::string, std::string> gaps;
   for (const auto& [test, reason] : result.skipped) {
-    if (!result.inapplicable.contains(test)) avoidable.emplace_back(TestName(test));
+    if (!result.inapplicable.contains(test)) gaps.emplace(TestName(test), reason);
+  }
+  for (const auto& [test, left_out] : result.left_out) {
+    gaps[std::string(TestName(test))] =
+        absl::StrCat("it left out ", Quoted(left_out.outputs[0]), ": ", left_out.reason);
   }
   const std::string page =
       Page("check", scenario, settings, std::bind_front(AddCheck, std::cref(result)));
   const auto print = [&](Terminal& terminal) { PrintCheck(result, scenario, terminal); };
-  return {{CheckJson(result), Printed(print), page}, avoidable};
+  return {{CheckJson(result, scenario), Printed(print), page}, gaps};
+}
+
+// By name, the sizes of the dimensions at which each example has no padding.
+std::vector<std::map<std::string, int64_t>> UnpaddedSizesOf(const Scenario& scenario,
+                                                            const Settings& settings) {
+  std::vector<std::map<std::string, int64_t>> named;
+  for (const auto& sizes :
+       settings.Run([&](const PodOptions& pod) { return UnpaddedSizes(scenario, pod); })) {
+    auto& entry = named.emplace_back();
+    for (const auto& [dimension, size] : sizes) entry[scenario.dimensions[dimension].name] = size;
+  }
+  return named;
 }
 
 Rendered Render(const ScenarioEstimate& predicted, const std::string& subject) {
@@ -337,7 +358,8 @@ NB_MODULE(_native, module) {
   module.def("run", Run);
   module.def("padding_page", PaddingPage);
   module.def("check", CheckScenario, "scenario"_a, "settings"_a, "rtol"_a.none(), "atol"_a.none(),
-             "select"_a);
+             "select"_a, "of_function"_a, "shows_progress"_a);
+  module.def("unpadded_sizes", UnpaddedSizesOf);
   module.def("estimate", EstimateScenario);
   module.def("estimate_hlo", EstimateHlo, "path"_a, "parsed"_a.none(), "settings"_a);
   module.def("buckets", Buckets, "source"_a, "column"_a, "count"_a, "multiple_of"_a, "max"_a.none(),

@@ -1,5 +1,6 @@
 """Batches as a loader makes them."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -63,3 +64,16 @@ def test_a_batch_that_cannot_be_read_is_refused():
     batch = Batch({"x": noise, "a": MASK, "b": MASK[::-1]}, mask=["a", "b"])
     with pytest.raises(tpusim.Error, match="say which marks it"):
         tpusim.run(lambda b: b["x"], batch)
+
+
+SEGMENTS = np.int32([[1, 1, 1, 2, 2, 0], [1, 1, 2, 2, 2, 2]])
+X = np.random.default_rng(0).normal(size=(2, 6, 4)).astype("f")
+
+
+def test_dropout_hides_no_leak_between_documents():
+    def running_sum(key, batch):
+        return jnp.where(jax.random.bernoulli(key, 0.9, batch["x"].shape), batch["x"], 0).cumsum(1)
+
+    batch = Batch({"x": X, "segments": SEGMENTS}, segments="segments")
+    result = tpusim.check(running_sum, jax.random.key(0), batch)
+    assert [found.kind for found in result.findings] == ["packing"]

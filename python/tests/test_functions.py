@@ -237,15 +237,15 @@ def test_linear_algebra_and_debug_prints_run():
     assert tpusim.run(noisy, 1).outputs == 2
 
 
-def test_check_names_the_outputs_that_dropout_keeps_from_a_test():
+def test_dropout_hides_no_mean_over_the_bound():
     def step(x, mask, key):
-        kept = mask & jax.random.bernoulli(key, 0.5, x.shape)
-        return {"loss": jnp.where(kept, x, 0).sum(), "count": mask.sum()}
+        kept = jnp.where(mask & jax.random.bernoulli(key, 0.5, x.shape), x, 0)
+        return {"mean": kept.mean(), "sum": kept.sum()}
 
     rows = Dim()
     result = tpusim.check(step, Split(np.arange(5.0), rows), Mask(rows), jax.random.key(0))
-    assert (result.verdict, result.left_out["bound"]) == ("clean", ["out['loss']"])
-    assert "passed without 'out['loss']'" in repr(result)
+    assert [(f.kind, f.output) for f in result.findings] == [("bound", "out['mean']")]
+    assert not result.left_out
 
 
 @pytest.mark.parametrize(
@@ -263,6 +263,11 @@ def test_check_names_the_outputs_that_dropout_keeps_from_a_test():
 def test_mistakes_are_named(arguments, options, message):
     with pytest.raises(tpusim.Error, match=message):
         tpusim.run(lambda x, y: jnp.asarray(y), *arguments, **options)
+
+
+def test_the_packed_example_runs_over_an_edge(capsys):
+    runpy.run_path(str(ROOT / "python/examples/check_a_batch.py"))
+    assert "check_a_batch.py:15: packing" in capsys.readouterr().out
 
 
 def test_the_example_names_its_planted_leak(capsys):

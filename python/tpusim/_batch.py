@@ -70,6 +70,11 @@ def _words(name: Any) -> set[str]:
     return set(re.findall("[a-z]+", str(name).lower()))
 
 
+def is_marking(name: Any) -> bool:
+    """Whether an entry is called a mask or the like, whose padding is there to be read."""
+    return bool(_words(name) & _MARKING_WORDS)
+
+
 def _has_values(entry: Any) -> bool:
     """A ShapeDtypeStruct, which will do for `estimate`, has none."""
     return hasattr(entry, "__array__") or not hasattr(entry, "shape")
@@ -125,8 +130,7 @@ class _Layout:
         axis = mask.real[0].ndim - 1
         dims = {0: self._rows.dim} if self._rows and mask.has_rows else {}
         dims[axis] = mask.dim
-        is_marking = bool(_words(name) & _MARKING_WORDS)
-        if is_marking and axis > 0:  # A mask of pairs has the positions twice.
+        if is_marking(name) and axis > 0:  # A mask of pairs has the positions twice.
             sizes = np.shape(entries[0])
             dims |= {i: mask.dim for i in range(axis, len(sizes)) if sizes[i] == sizes[axis]}
         pad_value = self._pad_value(name, mask)
@@ -134,7 +138,7 @@ class _Layout:
         is_trusted = (
             name in self._marked
             or name in self._batch.trust_padding
-            or is_marking
+            or is_marking(name)
             or (is_integer and pad_value < 0)
             or self._repeats(entries, mask)
         )

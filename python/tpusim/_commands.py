@@ -107,10 +107,16 @@ def check(
         axis_name=axis_name,
     )
     names = [select] if isinstance(select, str) else list(select)
-    rendered, avoidable = _native.check(
-        job.read(), job.native_settings(CheckHost), rtol, atol, names
+    rendered, gaps = _native.check(
+        job.read(),
+        job.native_settings(CheckHost),
+        rtol,
+        atol,
+        names,
+        of_function=_is_torch(program) or _is_jax(program),
+        shows_progress=os.isatty(2),
     )
-    return Check(rendered, job, avoidable)
+    return Check(rendered, job, gaps)
 
 
 def estimate(

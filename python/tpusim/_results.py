@@ -99,7 +99,7 @@ class Run(Result, Replayable):
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["values", "bound", "split", "nan", "fragile"]
+    kind: Literal["values", "bound", "packing", "split", "nan", "fragile"]
     output: str
     input: str | None
     difference: float
@@ -109,6 +109,9 @@ class Finding:
     """The line where padding enters a real value, as "model.py:17"."""
     step: int
     replica: int
+    module: str | None = None
+    """The path of the model's layer that holds that line, as "encoder.layer.0"."""
+    cure: str = ""
 
     @staticmethod
     def from_json(entry: Mapping[str, Any]) -> "Finding":
@@ -118,25 +121,25 @@ class Finding:
 
 
 class Check(Analysis, Replayable):
-    def __init__(self, rendered: _native.Rendered, job: Job, avoidable: list[str]) -> None:
+    def __init__(self, rendered: _native.Rendered, job: Job, gaps: dict[str, str]) -> None:
         super().__init__(rendered)
         self._job = job
         self.verdict: Literal["clean", "fragile", "leak"] = self.json["verdict"]
         self.skipped: dict[str, str] = self.json["skipped"] | job.notes
         self.left_out: dict[str, list[str]] = self.json["left_out"]
         self.findings = [Finding.from_json(entry) for entry in self.json["findings"]]
-        self._avoidable = [*avoidable, *job.notes]
+        self._gaps = gaps | job.notes
         self._text += "".join(f"\n{test}: {note}" for test, note in job.notes.items())
 
     def assert_clean(self, *, strict: bool = False, allow_skipped: Collection[str] = ()) -> None:
-        """Fails on a leak, and on a test that could have run and did not.
+        """Fails on a leak, and on a test that could have run and did not, or left an output out.
 
         As on the command line, the verdict "fragile" fails only if `strict`.
         """
         __tracebackhide__ = True
         if self.verdict == "leak" or (strict and self.verdict == "fragile"):
             raise AssertionError(f"results depend on padding\n{self}")
-        missed = {test: self.skipped[test] for test in self._avoidable if test not in allow_skipped}
+        missed = {test: why for test, why in self._gaps.items() if test not in allow_skipped}
         if missed:
             reasons = "".join(f"\n  {test}: {reason}" for test, reason in missed.items())
             raise AssertionError(

@@ -1,23 +1,24 @@
 // Programs that find the instruction to blame. Each is the user's program with labels carried along
 // beside its values, as ordinary HLO. So it runs on the ordinary engine, through loops and
-// collectives, in memory that does not grow with the replicas.
+// collectives.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "ops/ir/module.h"
+#include "sim/run/step_spec.h"
 
 namespace tpusim {
 
 using Place = std::shared_ptr<const Origin>;
 
-// Labels are s32, and where several meet the least goes on.
+// Labels are s32, and where several meet the smallest goes on.
 struct Label {
   // Below kOwnPadding, a label is the number of the instruction where padding entered a real value.
 
-  // Changed, but at a position that is padding.
+  // Changed, but at a position that is padding. If a window has brought the change there, and the
+  // analysis has only a likely reading of which windows are real, that op's number is added.
   static constexpr int64_t kOwnPadding = 1 << 29;
   // Plus the number of what put it at a real position.
   static constexpr int64_t kMoved = 2 * kOwnPadding;
@@ -27,9 +28,8 @@ struct Label {
 };
 
 struct BlameProgram {
-  ComputationPtr entry;        // It gives labels for each of the original results.
-  bool gives_scalars = false;  // One label for a whole result, not one for each element.
-  std::vector<Place> places;
+  ComputationPtr entry;  // It gives a label for each element of the original results.
+  std::vector<Place> places = {nullptr};  // By number. No instruction has 0.
 
   // Null for a label that blames nothing.
   Place PlaceOf(int64_t label) const;
@@ -38,25 +38,15 @@ struct BlameProgram {
   int64_t Number(const Instruction& op);
 };
 
-// Runs `entry`, which is inlined, on plain and on poisoned arguments side by side. After the plain
-// ones it takes two for each of `padded`: the poisoned one, and a pred that is true in the padding.
-// Padding that mixes in and is masked later changes nothing, so its label ends there.
-absl::StatusOr<BlameProgram> BlameForPadding(const Computation& entry, IntSpan padded);
-
-// Takes the same arguments, and gives for each result a pred that is true in its own padding.
-absl::StatusOr<ComputationPtr> PaddingOfResults(const Computation& entry, IntSpan padded);
+// Runs `entry`, which is an inlined form of the spec's program, on plain and on poisoned arguments
+// side by side. After the plain ones it takes the poisoned one of each of `poisoned`.
+absl::StatusOr<BlameProgram> BlameForPadding(const Computation& entry, const StepSpec& spec,
+                                             IntSpan poisoned);
 
 // Labels what is not finite with the instruction that first made it so. With `culprits`, the label
 // is instead the replica on which one of these instructions did.
 using Culprits = absl::flat_hash_set<const Origin*>;
 absl::StatusOr<BlameProgram> BlameForNonFinite(const Computation& entry,
                                                const Culprits& culprits = {});
-
-// Runs two programs of the same structure, on their arguments one after the other. Each result is a
-// scalar: the first instruction behind it whose value differs, of those that should not. With
-// `only_collectives`, that is what all replicas agree on, and else the first real position of
-// whatever is computed.
-absl::StatusOr<BlameProgram> BlameForDifference(const Computation& first, const Computation& second,
-                                                bool only_collectives);
 
 }  // namespace tpusim

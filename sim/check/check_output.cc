@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
+#include "sim/check/advice.h"
 #include "sim/formats/json_writer.h"
 #include "sim/io/file.h"
 #include "sim/report/padding_report.h"
@@ -44,25 +45,23 @@ std::string FirstFew(absl::Span<const std::string> names, bool quoted = true) {
   return text;
 }
 
-// A mask that is given as data, or labels of -100.
-bool PaddingSeemsMeant(const Finding& finding, const Scenario& scenario) {
-  if (finding.input.empty()) return false;
-  const Input& input = *std::ranges::find(scenario.inputs, finding.input, &Input::name);
-  return input.type == DType::kPred || ToDouble(input.pad_value.at(0)) != 0;
-}
-
 // The instruction, the step, and the other outputs.
-std::vector<std::string> Notes(const Finding& finding, const Scenario& scenario) {
+std::vector<std::string> Notes(const Finding& finding, const Scenario& scenario,
+                               Interface interface) {
   std::vector<std::string> notes;
   if (finding.place) {
-    const bool is_poison = finding.kind == Test::kValues || finding.kind == Test::kFragile;
+    const bool is_poison =
+        finding.change == Change::kFinitePadding || finding.change == Change::kExtremePadding;
     notes.push_back(
-        absl::StrCat(is_poison                    ? "padding enters at "
-                     : finding.kind == Test::kNan ? "first made by "
-                                                  : "first differs at ",
+        absl::StrCat(is_poison                               ? "padding enters at "
+                     : finding.change == Change::kNeighbours ? "another document enters at "
+                     : finding.kind() == Test::kNan          ? "first made by "
+                                                             : "first differs at ",
                      Quoted(finding.place->name), " (", finding.place->op, ")",
+                     finding.place->module.empty() ? "" : " in " + finding.place->module,
                      scenario.steps > 1 ? absl::StrCat(", in step ", finding.step) : ""));
-    if (finding.source().empty() && !scenario.hlo_files.empty()) {
+    if (finding.source().empty() && !scenario.hlo_files.empty() &&
+        interface == Interface::kScenario) {
       notes.emplace_back("export with debug_info=True to see the source line");
     }
   }
@@ -73,10 +72,8 @@ std::vector<std::string> Notes(const Finding& finding, const Scenario& scenario)
     notes.push_back("on the way there it enters at " +
                     FirstFew(finding.other_sources, /*quoted=*/false));
   }
-  if (PaddingSeemsMeant(finding, scenario)) {
-    notes.push_back(absl::StrCat("if the program is meant to read the pad_value of ",
-                                 Quoted(finding.input), ", set its trust_padding"));
-  }
+  if (std::string excuse = ExcuseFor(finding, scenario, interface); !excuse.empty())
+    notes.push_back(std::move(excuse));
   return notes;
 }
 
@@ -93,41 +90,47 @@ Text OutcomeOf(Test test, const CheckResult& result) {
   if (const auto found = std::ranges::count(result.findings, test, &Finding::kind); found > 0) {
     return {Plural(found, "finding"), StyleOf(test)};
   }
+  if (const auto left_out = result.left_out.find(test); left_out != result.left_out.end()) {
+    return {absl::StrCat("left out ", FirstFew(left_out->second.outputs), ": ",
+                         left_out->second.reason),
+            Style::kWarning};
+  }
   if (result.skipped.contains(test)) return {"skipped: " + result.skipped.at(test), Style::kDim};
-  if (!result.left_out.contains(test)) return {"passed", Style::kGood};
-  return {absl::StrCat("passed without ", FirstFew(result.left_out.at(test)),
-                       ": it leaves out what depends on random draws or keeps its padding"),
-          Style::kWarning};
+  return {"passed", Style::kGood};
 }
 
-Table TestTable(const CheckResult& result) {
+Table TestTable(const CheckResult& result, const Scenario& scenario) {
   Table table{"ll", {"test", "result"}};
   for (Test test : kTests) {
+    if (test == Test::kPacking && std::ranges::none_of(scenario.dimensions, &Dimension::packed))
+      continue;
     table.rows.push_back({std::string(TestName(test)), OutcomeOf(test, result)});
   }
   return table;
 }
 
-void PrintFinding(const Finding& finding, const Scenario& scenario, Terminal& terminal) {
+void PrintFinding(const Finding& finding, const Scenario& scenario, Interface interface,
+                  Terminal& terminal) {
   const std::string source = finding.source();
   terminal.Line({{(source.empty() ? scenario.path : source) + ": ", Style::kBold},
-                 {absl::StrCat(TestName(finding.kind), ": "), StyleOf(finding.kind)},
+                 {absl::StrCat(TestName(finding.kind()), ": "), StyleOf(finding.kind())},
                  {finding.Summary(), Style::kBold}});
   if (const std::string line = SourceLine(finding, scenario); !line.empty()) {
     terminal.Line({{"    | ", Style::kDim}, line});
   }
-  for (const std::string& note : Notes(finding, scenario)) terminal.Line({"  " + note});
-  terminal.Line({{"  fix: ", Style::kGood}, finding.Cure()});
+  for (const std::string& note : Notes(finding, scenario, interface)) terminal.Line({"  " + note});
+  terminal.Line({{"  fix: ", Style::kGood}, CureFor(finding, scenario, interface)});
   terminal.Line();
 }
 
-void AddFinding(const Finding& finding, const Scenario& scenario, Report& report) {
+void AddFinding(const Finding& finding, const Scenario& scenario, Interface interface,
+                Report& report) {
   const std::string source = finding.source();
-  report.AddFinding(
-      {absl::StrCat(source, source.empty() ? "" : ": ", finding.Summary()), StyleOf(finding.kind)},
-      absl::StrJoin(Notes(finding, scenario), "; "));
+  report.AddFinding({absl::StrCat(source, source.empty() ? "" : ": ", finding.Summary()),
+                     StyleOf(finding.kind())},
+                    absl::StrJoin(Notes(finding, scenario, interface), "; "));
   if (const std::string line = SourceLine(finding, scenario); !line.empty()) report.AddCode(line);
-  report.AddParagraph(finding.Cure());
+  report.AddParagraph(CureFor(finding, scenario, interface));
 }
 
 void WriteNames(const std::vector<std::string>& names, JsonWriter& json) {
@@ -136,40 +139,49 @@ void WriteNames(const std::vector<std::string>& names, JsonWriter& json) {
   json.EndList();
 }
 
-void WriteFinding(const Finding& finding, JsonWriter& json) {
+void WriteFinding(const Finding& finding, const Scenario& scenario, Interface interface,
+                  JsonWriter& json) {
   const auto text_or_null = [&](absl::string_view key, absl::string_view text) {
     text.empty() ? json.Key(key).Raw("null") : json.Key(key).String(text);
   };
   const Origin place = finding.place ? *finding.place : Origin();
-  json.BeginObject().Key("kind").String(TestName(finding.kind));
+  json.BeginObject().Key("kind").String(TestName(finding.kind()));
   json.Key("output").String(finding.outputs[0]);
   text_or_null("input", finding.input);
   json.Key("difference").Double(finding.difference.size);
   text_or_null("instruction", place.name);
   text_or_null("opcode", place.op);
   text_or_null("source", place.source);
+  text_or_null("module", place.module);
   json.Key("step").Int(finding.step).Key("replica").Int(finding.difference.replica);
   WriteNames(finding.outputs, json.Key("outputs"));
-  json.Key("summary").String(finding.Summary()).Key("cure").String(finding.Cure()).EndObject();
+  json.Key("summary")
+      .String(finding.Summary())
+      .Key("cure")
+      .String(CureFor(finding, scenario, interface))
+      .EndObject();
 }
 
 }  // namespace
 
-std::string CheckJson(const CheckResult& result) {
+std::string CheckJson(const CheckResult& result, const Scenario& scenario) {
   JsonWriter json;
   json.BeginObject().Key("format").Int(1).Key("verdict").String(result.verdict());
   json.Key("skipped").BeginObject();
   for (const auto& [test, reason] : result.skipped) json.Key(TestName(test)).String(reason);
   json.EndObject().Key("left_out").BeginObject();
-  for (const auto& [test, names] : result.left_out) WriteNames(names, json.Key(TestName(test)));
+  for (const auto& [test, left_out] : result.left_out)
+    WriteNames(left_out.outputs, json.Key(TestName(test)));
   json.EndObject().Key("findings").BeginList();
-  for (const Finding& finding : result.findings) WriteFinding(finding, json);
+  for (const Finding& finding : result.findings)
+    WriteFinding(finding, scenario, result.interface, json);
   return json.EndList().EndObject().Take() + "\n";
 }
 
 void PrintCheck(const CheckResult& result, const Scenario& scenario, Terminal& terminal) {
-  for (const Finding& finding : result.findings) PrintFinding(finding, scenario, terminal);
-  terminal.Print(TestTable(result));
+  for (const Finding& finding : result.findings)
+    PrintFinding(finding, scenario, result.interface, terminal);
+  terminal.Print(TestTable(result, scenario));
   terminal.Line();
   terminal.Line({VerdictText(result),
                  {absl::StrCat("  ", Plural(scenario.steps, "step"), " on ",
@@ -183,9 +195,10 @@ absl::Status AddCheck(const CheckResult& result, const Scenario& scenario,
   report.AddFigures(
       {{"Verdict", VerdictText(result)}, {"Findings", absl::StrCat(result.findings.size())}});
   if (!result.findings.empty()) report.BeginSection("Findings");
-  for (const Finding& finding : result.findings) AddFinding(finding, scenario, report);
+  for (const Finding& finding : result.findings)
+    AddFinding(finding, scenario, result.interface, report);
   report.BeginSection("Tests");
-  report.AddTable(TestTable(result));
+  report.AddTable(TestTable(result, scenario));
   return AddPlannedPadding(scenario, options, report);
 }
 

@@ -6,7 +6,7 @@
 
 namespace tpusim {
 
-std::string CheckJson(const CheckResult& result);
+std::string CheckJson(const CheckResult& result, const Scenario& scenario);
 void PrintCheck(const CheckResult& result, const Scenario& scenario, Terminal& terminal);
 
 // With the pictures of the scenario's padding, for which it plans the steps again.

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "runtime/exec/pod.h"
+#include "ops/analysis/dim_layout.h"
+#include "ops/tensor/tensor.h"
 
 namespace tpusim {
 
@@ -16,17 +17,29 @@ struct Difference {
   int output = 0;
   int64_t replica = 0;
   int64_t element = 0;
-  // Not finite where a number has become NaN or infinite, or the shape has changed.
+  // 0 if all are within the tolerance. Not finite where a number has become NaN or infinite, or the
+  // shape has changed.
   double size = 0;
+  double largest_gap = 0;  // Within the tolerance or not.
 };
 
-// Both pass over the elements where the pred `ignored` is true, if it has tensors.
+// The elements of a tensor that lie in the runs along each axis.
+struct Subarray {
+  const Tensor& tensor;
+  absl::Span<const Runs> axes;
+};
 
-// NaN equals NaN.
-std::optional<Difference> Compare(const PerReplica& before, const PerReplica& after,
-                                  const PerReplica& ignored, Tolerance tolerance);
+// Element by element, in order; NaN equals NaN. Where one has more indices along an axis, as the
+// x[:, 1:] of a document may, those at either end are left over.
+Difference Compare(Subarray before, Subarray after, Tolerance tolerance);
+Difference Compare(const Tensor& before, const Tensor& after, Tolerance tolerance);
+
+// The same for two lists of tensors whose elements may come in any order.
+Difference CompareUnordered(absl::Span<const Tensor> before, absl::Span<const Tensor> after,
+                            Tolerance tolerance);
 
 // The first element that is NaN or infinite.
-std::optional<Difference> FindNonFinite(const PerReplica& value, const PerReplica& ignored = {});
+std::optional<Difference> FindNonFinite(Subarray subarray);
+std::optional<Difference> FindNonFinite(const Tensor& tensor);
 
 }  // namespace tpusim

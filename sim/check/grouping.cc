@@ -39,23 +39,25 @@ class WeightShapes {
 
 }  // namespace
 
-std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
+std::vector<Finding> GroupByCause(Change change, const StepSpec& spec,
+                                  absl::Span<const PerReplica> results,
                                   absl::Span<const Difference> differences,
                                   absl::Span<const Place> places) {
-  const StepSpec& spec = baseline.trial.spec;
   const WeightShapes weight_shapes(spec);
   std::vector<Finding> findings;
   std::map<Cause, size_t> positions;
   for (bool weights : {false, true}) {
     for (size_t i = 0; i < differences.size(); ++i) {
       const int output = differences[i].output;
-      if (weight_shapes.Match(baseline.outputs[output]) != weights) continue;
+      if (weight_shapes.Match(results[output]) != weights) continue;
       const auto [known, is_new] =
           positions.try_emplace(CauseOf(places[i]), weights ? 0 : findings.size());
       const auto& [cause, position] = *known;
       if (position == findings.size()) {
-        findings.push_back(
-            {.kind = kind, .step = spec.step, .difference = differences[i], .place = places[i]});
+        findings.push_back({.change = change,
+                            .step = spec.step,
+                            .difference = differences[i],
+                            .place = places[i]});
       } else if (is_new && !cause.first.empty()) {
         findings[position].other_sources.push_back(cause.first);
       }
@@ -63,6 +65,21 @@ std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
     }
   }
   return findings;
+}
+
+std::vector<Finding> WithoutRepeats(std::vector<Finding> findings) {
+  std::vector<Finding> distinct;
+  std::map<std::pair<Test, Cause>, size_t> positions;
+  for (Finding& finding : findings) {
+    const auto [known, is_new] =
+        positions.try_emplace({finding.kind(), CauseOf(finding.place)}, distinct.size());
+    if (is_new) {
+      distinct.push_back(std::move(finding));
+    } else {
+      std::ranges::move(finding.outputs, std::back_inserter(distinct[known->second].outputs));
+    }
+  }
+  return distinct;
 }
 
 }  // namespace tpusim

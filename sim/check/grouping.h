@@ -1,7 +1,6 @@
 #pragma once
 
 #include "sim/check/finding.h"
-#include "sim/check/trial.h"
 
 namespace tpusim {
 
@@ -10,8 +9,12 @@ namespace tpusim {
 // Outputs that are shaped like the program's weights are the exception. A loss that counts padded
 // rows sends them into the gradient of every layer, each at a line of its own, so these outputs
 // join the first finding.
-std::vector<Finding> GroupByCause(Test kind, const Baseline& baseline,
+std::vector<Finding> GroupByCause(Change change, const StepSpec& spec,
+                                  absl::Span<const PerReplica> results,
                                   absl::Span<const Difference> differences,
                                   absl::Span<const Place> places);
+
+// Adds the outputs of a finding to an earlier one of the same test and the same line.
+std::vector<Finding> WithoutRepeats(std::vector<Finding> findings);
 
 }  // namespace tpusim

@@ -1,37 +1,33 @@
 #pragma once
 
-#include "sim/run/step_spec.h"
+#include "sim/check/trial.h"
 
 namespace tpusim {
 
+// What is put into padding. Floats are given in multiples of the largest real one.
 enum class Poison : uint8_t {
-  kFinite,   // Floats of both signs up to 1,000 times the real ones, and integers in their range.
-  kExtreme,  // NaN, infinities, and integers far out of range.
+  kLarge,     // 100 to 1,000, and the largest real integer.
+  kNegative,  // -100 to -1,000, and the smallest.
+  kModest,    // Up to 1 of either sign, and integers in their range, as in the next three.
+  kMixed,     // 0.1 to 1,000 of either sign.
+  kLarger,    // 1 to 10 of either sign.
+  kPositive,  // 1 to 30.
+  kNan,       // And an integer far above the range.
+  kInfinite,  // Of either sign, and an integer far below.
 };
 
-// How many draws it takes for every replica to have had each kind of value.
-int DrawsOf(Poison poison);
-
-struct PoisonSample {
-  Poison poison = Poison::kFinite;
-  int64_t draw = 0;  // The same draw gives the same values.
-};
-
-// Puts other values into the padding of one step's arguments. It refers to both.
+// Puts other values into the padding of a trial's arguments.
 class Poisoner {
  public:
-  Poisoner(const StepSpec& spec, absl::Span<const Argument> arguments, Worker& worker);
+  // The trial's spec says what is padding. The trial must outlive it and what it gives.
+  Poisoner(const Trial& trial, Worker& worker);
 
-  // The inputs that have padding in this step, and those of them whose padding may be changed.
-  const Ints& padded() const { return padded_; }
-  const Ints& targets() const { return targets_; }
+  bool has_padding() const { return has_padding_; }
 
-  // All arguments, with those of `inputs` poisoned.
-  std::vector<Argument> Arguments(IntSpan inputs, PoisonSample sample) const;
+  // The inputs whose padding may hold this.
+  Ints TargetsOf(Poison poison) const;
 
-  // What BlameForPadding takes: the step's own arguments, and then for each padded input its
-  // counterpart in `poisoned` and a pred that is true in its padding.
-  std::vector<Argument> BlameArguments(absl::Span<const Argument> poisoned) const;
+  Trial Poisoned(IntSpan inputs, Poison poison) const;
 
  private:
   struct Range {
@@ -40,17 +36,13 @@ class Poisoner {
   };
 
   Range RealRange(int64_t input, Worker& worker) const;
-  // These take one replica's argument for an input.
-  Tensor Unwrapped(int64_t input, const Tensor& argument) const;
-  Tensor PaddingMask(int64_t input, int64_t replica, const Tensor& argument, Worker& worker) const;
-  Tensor Poisoned(int64_t input, int64_t replica, const Tensor& argument, PoisonSample sample,
-                  Worker& worker) const;
+  Tensor MaskOf(int64_t input, int64_t replica, const Tensor& argument, Worker& worker) const;
+  Tensor Poisoned(int64_t input, int64_t replica, Poison poison, Worker& worker) const;
 
+  const Trial& trial_;
   const StepSpec& spec_;
-  absl::Span<const Argument> arguments_;
-  Ints padded_;
-  Ints targets_;
-  std::vector<Range> ranges_;  // By input.
+  bool has_padding_ = false;
+  std::map<int64_t, Range> ranges_;  // Of the inputs whose padding may change.
 };
 
 }  // namespace tpusim

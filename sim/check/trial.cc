@@ -1,166 +1,138 @@
 #include "sim/check/trial.h"
 
-#include <cmath>
-
 #include "runtime/passes/pipeline.h"
-#include "sim/check/poison.h"
+#include "sim/check/difference.h"
+#include "sim/check/draws.h"
 #include "sim/check/widen.h"
 
 namespace tpusim {
 namespace {
 
-// Whether an output still holds padding after it is cut: it has an axis that grows with the padded
-// size and that its `shape` does not name, as [rows * words] has, or rows of different lengths that
-// do not lie along its first axis.
-bool KeepsPadding(const StepSpec& spec, int output) {
-  const Scenario& scenario = *spec.scenario;
-  const std::vector<Axis> axes = scenario.outputs[output].axes.value_or(std::vector<Axis>());
-  if (axes.size() > 1 && scenario.IsPerRow(axes[0])) return true;
-  const bool has_rows = std::ranges::any_of(scenario.dimensions, &Dimension::per_row);
-  const Shape& shape = spec.module().entry->results[output].shape();
-  for (int d = 0; d < shape.rank(); ++d) {
-    const int64_t axis = d + std::ssize(axes) - shape.rank();
-    if (axis >= 0 && !axes[axis].fixed()) continue;
-    const auto has_another_size = [&](const HloFile& file) {
-      const Shape& other = file.module.entry->results[output].shape();
-      return other.rank() == shape.rank() && other.dims[d] != shape.dims[d];
-    };
-    if (shape.bounded(d) ? has_rows : std::ranges::any_of(scenario.hlo_files, has_another_size)) {
-      return true;
+// Uniform draws of 0.45, which any usual dropout keeps, and then 0.02 and 0.98.
+constexpr std::array<uint8_t, 3> kHeldBytes = {0x73, 0x05, 0xfa};
+
+std::vector<Randomness> RandomnessOf(const StepSpec& spec) {
+  std::vector<Randomness> kinds(spec.module().entry->parameters.size(), Randomness::kData);
+  for (size_t i = 0; i < spec.padded.size(); ++i) {
+    const Input& input = spec.scenario->inputs[i];
+    if (input.random_key) {
+      kinds[i] = Randomness::kKey;
+    } else if (input.axes.empty()) {
+      kinds[i] = Randomness::kNone;
     }
+  }
+  return kinds;
+}
+
+bool IsBlank(const PerReplica& value) {
+  return std::ranges::all_of(value.tensors, [](const Tensor& tensor) {
+    return FindNonFinite(tensor) ||
+           std::ranges::count(tensor.bytes(), 0) == std::ssize(tensor.bytes());
+  });
+}
+
+// Draws that drop everything, or mask no token, would leave nothing to compare.
+bool LosesAResult(const Outputs& drawn, const Outputs& held) {
+  for (size_t i = 0; i < drawn.size(); ++i) {
+    if (IsBlank(held[i]) && !IsBlank(drawn[i])) return true;
   }
   return false;
 }
 
 }  // namespace
 
-absl::StatusOr<TrialRunner::Forms*> TrialRunner::FormsOf(const StepSpec& spec) {
-  if (const auto known = forms_.find(spec.program.get()); known != forms_.end()) {
-    return &known->second;
-  }
-  // Forgets the programs that the simulation no longer keeps.
-  std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
-  Forms forms{spec.program};
-  ASSIGN_OR_RETURN(forms.inlined, InlineModule(spec.module(), spec.scenario->cores()));
-  for (int output = 0; output < std::ssize(spec.scenario->outputs); ++output) {
-    forms.keeps_padding.push_back(KeepsPadding(spec, output));
-  }
-  return &(forms_[spec.program.get()] = std::move(forms));
+absl::StatusOr<Trial> TrialRunner::Prepare(int64_t step, Carried carried, int hlo_file) {
+  return Prepare(step, std::move(carried), Variation{hlo_file});
 }
 
-absl::StatusOr<Program> TrialRunner::Unrounded(const absl::StatusOr<ComputationPtr>& entry) const {
-  RETURN_IF_ERROR(entry.status());
-  Program program{.module = {.entry = *entry}};
+absl::StatusOr<Trial> TrialRunner::Prepare(int64_t step, const StepData& data, int hlo_file) {
+  ASSIGN_OR_RETURN(Trial trial, Prepare(step, data.inputs, Variation{hlo_file, data.dimensions}));
+  trial.holds_draws = true;
+  return trial;
+}
+
+absl::StatusOr<Trial> TrialRunner::Prepare(int64_t step, Carried carried,
+                                           const Variation& variation) {
+  ASSIGN_OR_RETURN(StepSpec spec, simulation_.SpecOf(step, carried, variation));
+  Trial trial{std::make_shared<StepSpec>(std::move(spec)),
+              std::make_shared<Carried>(std::move(carried))};
+  ASSIGN_OR_RETURN(trial.arguments, simulation_.Arguments(*trial.spec, *trial.carried));
+  return trial;
+}
+
+absl::StatusOr<TrialRunner::Form*> TrialRunner::FormOf(const Trial& trial) {
+  const StepSpec& spec = *trial.spec;
+  // It names no HLO file, or it would get the executable that the file keeps.
+  const auto form_with = [](ComputationPtr entry) {
+    return Form{{.module = {.entry = std::move(entry)}}};
+  };
+  if (!forms_.contains(spec.program.get())) {
+    // Forgets the programs that the simulation no longer keeps.
+    std::erase_if(forms_, [](const auto& entry) { return entry.second.original.use_count() == 1; });
+    ASSIGN_OR_RETURN(ComputationPtr inlined, InlineModule(spec.module(), spec.scenario->cores()));
+    forms_.emplace(spec.program.get(), Forms{spec.program, form_with(std::move(inlined))});
+  }
+  Forms& forms = forms_.at(spec.program.get());
+  if (!trial.holds_draws) return &forms.inlined;
+  if (!forms.held.contains(held_byte_)) {
+    ASSIGN_OR_RETURN(ComputationPtr held, HoldDraws(*forms.inlined.program.module.entry,
+                                                    RandomnessOf(spec), held_byte_));
+    forms.held[held_byte_] = held ? std::optional(form_with(std::move(held))) : std::nullopt;
+  }
+  std::optional<Form>& held = forms.held[held_byte_];
+  return held ? &*held : &forms.inlined;
+}
+
+absl::StatusOr<StepProgram*> TrialRunner::ProgramOf(const Trial& trial, Arithmetic arithmetic) {
+  ASSIGN_OR_RETURN(Form* const form, FormOf(trial));
+  if (arithmetic == Arithmetic::kAsWritten) return &form->program;
+  if (!form->wide) {
+    ASSIGN_OR_RETURN(ComputationPtr wide, WidenToF64(*form->program.module.entry));
+    form->wide = StepProgram{.module = {.entry = std::move(wide)}};
+  }
+  return &*form->wide;
+}
+
+absl::StatusOr<ComputationPtr> TrialRunner::EntryOf(const Trial& trial, Arithmetic arithmetic) {
+  ASSIGN_OR_RETURN(const StepProgram* const program, ProgramOf(trial, arithmetic));
+  return program->module.entry;
+}
+
+absl::StatusOr<Outputs> TrialRunner::Run(const Trial& trial, Arithmetic arithmetic) {
+  ASSIGN_OR_RETURN(StepProgram* const program, ProgramOf(trial, arithmetic));
+  const bool is_original = program == &forms_.at(trial.spec->program.get()).inlined.program;
+  return simulation_.Run(is_original ? *trial.spec->program : *program, trial.arguments);
+}
+
+absl::StatusOr<Observation> TrialRunner::Observe(Trial trial) {
+  ASSIGN_OR_RETURN(Outputs results, Run(trial));
+  return Observation{std::move(trial), std::move(results)};
+}
+
+absl::StatusOr<Observation> TrialRunner::HoldingDraws(const Observation& drawn) {
+  Trial trial = drawn.trial;
+  trial.holds_draws = true;
+  if (!has_chosen_byte_) held_byte_ = kHeldBytes[0];
+  ASSIGN_OR_RETURN(const Form* const held, FormOf(trial));
+  ASSIGN_OR_RETURN(const Form* const own, FormOf(drawn.trial));
+  if (held == own) return Observation{std::move(trial), drawn.results, drawn.wide};
+  for (size_t i = 0; !has_chosen_byte_ && i < kHeldBytes.size(); ++i) {
+    held_byte_ = kHeldBytes[i];
+    ASSIGN_OR_RETURN(Observation observed, Observe(trial));
+    has_chosen_byte_ = !LosesAResult(drawn.results, observed.results);
+    if (has_chosen_byte_) return observed;
+  }
+  if (!std::exchange(has_chosen_byte_, true)) held_byte_ = kHeldBytes[0];
+  return Observe(std::move(trial));
+}
+
+absl::StatusOr<Outputs> TrialRunner::RunOnce(const ComputationPtr& entry,
+                                             absl::Span<const Argument> arguments) {
+  StepProgram program{.module = {.entry = entry}};
   ASSIGN_OR_RETURN(program.executable,
                    Executable::Compile(program.module, simulation_.scenario().cores(),
                                        {.round_products = false}));
-  return program;
-}
-
-absl::StatusOr<Outputs> TrialRunner::Run(Program& program, const Trial& trial) {
-  ASSIGN_OR_RETURN(std::vector<PerReplica> results, simulation_.Run(program, trial.arguments));
-  return simulation_.Cut(trial.spec, std::move(results));
-}
-
-absl::StatusOr<Outputs> TrialRunner::RunWide(const Trial& trial) {
-  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(trial.spec));
-  if (!forms->wide) {
-    ASSIGN_OR_RETURN(forms->wide, Unrounded(WidenToF64(*forms->inlined)));
-  }
-  return Run(*forms->wide, trial);
-}
-
-absl::StatusOr<Outputs> TrialRunner::RunBlame(const BlameProgram& blame, const Trial& trial) {
-  ASSIGN_OR_RETURN(Program program, Unrounded(blame.entry));
-  return blame.gives_scalars ? simulation_.Run(program, trial.arguments) : Run(program, trial);
-}
-
-absl::StatusOr<Baseline> TrialRunner::RunBaseline(const StepSpec& spec, const Carried& carried) {
-  ASSIGN_OR_RETURN(std::vector<Argument> arguments, simulation_.Arguments(spec, carried));
-  ASSIGN_OR_RETURN(Outputs outputs, simulation_.Execute(spec, arguments));
-  ASSIGN_OR_RETURN(Forms* const forms, FormsOf(spec));
-  Trial trial{spec, std::move(arguments)};
-  ASSIGN_OR_RETURN(Outputs own_padding, OwnPadding(trial, *forms));
-  return Baseline{std::move(trial), carried, *forms->inlined, std::move(outputs),
-                  std::move(own_padding)};
-}
-
-absl::StatusOr<Outputs> TrialRunner::OwnPadding(const Trial& trial, Forms& forms) {
-  Outputs own(forms.keeps_padding.size());
-  if (std::ranges::count(forms.keeps_padding, true) == 0) return own;
-  const Poisoner poisoner(trial.spec, trial.arguments, simulation_.worker());
-  const auto [entry, is_new] = forms.own_padding.try_emplace(poisoner.padded());
-  absl::StatusOr<Program>& program = entry->second;
-  if (is_new) program = Unrounded(PaddingOfResults(*forms.inlined, poisoner.padded()));
-  const absl::StatusOr<Outputs> masks =
-      program.ok() ? Run(*program, {trial.spec, poisoner.BlameArguments(trial.arguments)})
-                   : program.status();
-  if (absl::IsCancelled(masks.status())) return masks.status();
-  // Where padding cannot be followed, every element counts as real.
-  for (size_t i = 0; i < own.size() && masks.ok(); ++i) {
-    if (forms.keeps_padding[i]) own[i] = (*masks)[i];
-  }
-  return own;
-}
-
-std::vector<Difference> TrialRunner::Changes(const Baseline& baseline, const Outputs& results,
-                                             absl::Span<const int> outputs) const {
-  std::vector<Difference> differences;
-  for (int output : outputs) {
-    if (const std::optional<Difference> difference = Compare(
-            baseline.outputs[output], results[output], baseline.own_padding[output], tolerance_)) {
-      differences.emplace_back(*difference).output = output;
-    }
-  }
-  return differences;
-}
-
-absl::StatusOr<std::vector<Difference>> TrialRunner::RealChanges(const Baseline& baseline,
-                                                                 const Trial& trial,
-                                                                 const Outputs& results,
-                                                                 absl::Span<const int> outputs) {
-  const std::vector<Difference> differences = Changes(baseline, results, outputs);
-  const auto may_be_rounding = [](const Difference& one) { return std::isfinite(one.size); };
-  if (std::ranges::none_of(differences, may_be_rounding)) return differences;
-  Baseline wide = baseline;
-  ASSIGN_OR_RETURN(wide.outputs, RunWide(baseline.trial));
-  ASSIGN_OR_RETURN(const Outputs wide_results, RunWide(trial));
-  std::vector<Difference> real;
-  for (const Difference& difference : differences) {
-    std::ranges::copy(may_be_rounding(difference) ? Changes(wide, wide_results, {difference.output})
-                                                  : std::vector{difference},
-                      std::back_inserter(real));
-  }
-  return real;
-}
-
-absl::StatusOr<Ints> TrialRunner::Labels(const absl::StatusOr<BlameProgram>& blame,
-                                         const Trial& trial,
-                                         absl::Span<const Difference> differences) {
-  const absl::StatusOr<Outputs> labels = blame.ok() ? RunBlame(*blame, trial) : blame.status();
-  if (absl::IsCancelled(labels.status())) return labels.status();
-  Ints found(differences.size(), Label::kUnchanged);
-  for (size_t i = 0; i < found.size() && labels.ok(); ++i) {
-    const Tensor& tensor = (*labels)[differences[i].output].on(differences[i].replica);
-    const int64_t element = blame->gives_scalars ? 0 : differences[i].element;
-    if (element < tensor.elements()) found[i] = ToInt(tensor.at(element));
-  }
-  return found;
-}
-
-absl::StatusOr<std::vector<Place>> TrialRunner::Locate(const absl::StatusOr<BlameProgram>& blame,
-                                                       const Trial& trial,
-                                                       absl::Span<const Difference> differences) {
-  ASSIGN_OR_RETURN(const Ints labels, Labels(blame, trial, differences));
-  ASSIGN_OR_RETURN(const Forms* forms, FormsOf(trial.spec));
-  std::vector<Place> places;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    // Without a trail, all that is known is which instruction gave the output.
-    places.push_back(labels[i] == Label::kUnchanged
-                         ? forms->inlined->results[differences[i].output]->origin
-                         : blame->PlaceOf(labels[i]));
-  }
-  return places;
+  return simulation_.Run(program, arguments);
 }
 
 }  // namespace tpusim

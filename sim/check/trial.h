@@ -2,82 +2,72 @@
 
 #include <map>
 
-#include "sim/check/blame.h"
-#include "sim/check/difference.h"
+#include "sim/check/step_data.h"
 #include "sim/run/simulation.h"
 
 namespace tpusim {
 
 // One way to run a step.
 struct Trial {
-  const StepSpec& spec;
-  std::vector<Argument> arguments;
+  std::shared_ptr<const StepSpec> spec;
+  std::shared_ptr<const Carried> carried;
+  std::vector<Argument> arguments;  // They refer to both.
+  bool holds_draws = false;
 };
 
-// A step that has run on the scenario's own padding.
-struct Baseline {
+enum class Arithmetic : bool { kAsWritten, kF64 };
+
+// A trial that has run. Its results still have their padding.
+struct Observation {
   Trial trial;
-  const Carried& carried;
-  const Computation& entry;  // Inlined.
-  Outputs outputs;
-
-  // By output: true in the padding that its `shape` does not cut off. No tensors if it has none.
-  Outputs own_padding;
+  Outputs results;
+  std::optional<Outputs> wide;  // The same in f64, once that was needed.
 };
 
-// Runs trials, and tells which of their differences are real and where they come from.
+// Runs trials, on the forms of their programs that `check` needs.
 class TrialRunner {
  public:
-  TrialRunner(Simulation& simulation, Tolerance tolerance)
-      : simulation_(simulation), tolerance_(tolerance) {}
+  explicit TrialRunner(Simulation& simulation) : simulation_(simulation) {}
 
-  // It refers to both.
-  absl::StatusOr<Baseline> RunBaseline(const StepSpec& spec, const Carried& carried);
+  // `hlo_file` is as in Variation. It is an error if the step does not fit.
+  absl::StatusOr<Trial> Prepare(int64_t step, Carried carried, int hlo_file = -1);
+  absl::StatusOr<Trial> Prepare(int64_t step, const StepData& data, int hlo_file = -1);
 
-  absl::StatusOr<Outputs> Run(const Trial& trial) { return Run(*trial.spec.program, trial); }
+  absl::StatusOr<Outputs> Run(const Trial& trial, Arithmetic arithmetic = Arithmetic::kAsWritten);
+  absl::StatusOr<Observation> Observe(Trial trial);
 
-  // Those of `outputs` that differ from the baseline's.
-  std::vector<Difference> Changes(const Baseline& baseline, const Outputs& results,
-                                  absl::Span<const int> outputs) const;
+  // The same step with its draws held still. The first call chooses what they are held at.
+  absl::StatusOr<Observation> HoldingDraws(const Observation& drawn);
 
-  // The same for the results of `trial`, less what goes away when both runs are repeated in f64. No
-  // tolerance would do: Adam turns the rounding in a zero gradient into changes as large as a
-  // leak's.
-  absl::StatusOr<std::vector<Difference>> RealChanges(const Baseline& baseline, const Trial& trial,
-                                                      const Outputs& results,
-                                                      absl::Span<const int> outputs);
+  // The trial's program, inlined.
+  absl::StatusOr<ComputationPtr> EntryOf(const Trial& trial,
+                                         Arithmetic arithmetic = Arithmetic::kAsWritten);
 
-  // The label of each difference. The trial has the blame program's arguments. A finding stands
-  // even where its trail cannot be followed, as when a real size depends on the padding: if the
-  // program could not be made or run, all are Label::kUnchanged.
-  absl::StatusOr<Ints> Labels(const absl::StatusOr<BlameProgram>& blame, const Trial& trial,
-                              absl::Span<const Difference> differences);
-
-  // The places that those labels blame.
-  absl::StatusOr<std::vector<Place>> Locate(const absl::StatusOr<BlameProgram>& blame,
-                                            const Trial& trial,
-                                            absl::Span<const Difference> differences);
+  // Runs a program that was made from such an entry, without rounding its products.
+  absl::StatusOr<Outputs> RunOnce(const ComputationPtr& entry,
+                                  absl::Span<const Argument> arguments);
 
  private:
-  // One of the simulation's programs, and what has been made from it.
-  struct Forms {
-    std::shared_ptr<Program> original;
-    ComputationPtr inlined;
-    std::vector<bool> keeps_padding;  // By output.
-    std::optional<Program> wide;
-    std::map<Ints, absl::StatusOr<Program>> own_padding;  // By the inputs that are padded.
+  struct Form {
+    StepProgram program;
+    std::optional<StepProgram> wide;
   };
 
-  absl::StatusOr<Forms*> FormsOf(const StepSpec& spec);
-  absl::StatusOr<Outputs> OwnPadding(const Trial& trial, Forms& forms);
-  absl::StatusOr<Program> Unrounded(const absl::StatusOr<ComputationPtr>& entry) const;
-  absl::StatusOr<Outputs> Run(Program& program, const Trial& trial);
-  absl::StatusOr<Outputs> RunWide(const Trial& trial);
-  absl::StatusOr<Outputs> RunBlame(const BlameProgram& blame, const Trial& trial);
+  // One of the simulation's programs, and what has been made from it.
+  struct Forms {
+    std::shared_ptr<StepProgram> original;
+    Form inlined;
+    std::map<uint8_t, std::optional<Form>> held;  // By the byte. Empty if it draws nothing.
+  };
+
+  absl::StatusOr<Trial> Prepare(int64_t step, Carried carried, const Variation& variation);
+  absl::StatusOr<Form*> FormOf(const Trial& trial);
+  absl::StatusOr<StepProgram*> ProgramOf(const Trial& trial, Arithmetic arithmetic);
 
   Simulation& simulation_;
-  const Tolerance tolerance_;
-  std::map<const Program*, Forms> forms_;
+  std::map<const StepProgram*, Forms> forms_;
+  uint8_t held_byte_ = 0;
+  bool has_chosen_byte_ = false;
 };
 
 }  // namespace tpusim

@@ -12,12 +12,12 @@ absl::StatusOr<Outcome> CheckCommand(const Options& options, Terminal& terminal)
   const CheckOptions check{
       .tolerance = {options.rtol.value_or(usual.rtol), options.atol.value_or(usual.atol)},
       .select = options.select,
-      .progress = [&](int64_t done) { terminal.Progress(done, scenario.steps); }};
+      .progress = [&](int64_t done, int64_t total) { terminal.Progress(done, total); }};
   ASSIGN_OR_RETURN(const CheckResult result, Check(scenario, options.pod, check));
   if (page.wanted()) RETURN_IF_ERROR(AddCheck(result, scenario, options.pod, page.report()));
   RETURN_IF_ERROR(page.Commit());
   if (options.json) {
-    terminal.Write(CheckJson(result));
+    terminal.Write(CheckJson(result, scenario));
   } else {
     PrintCheck(result, scenario, terminal);
   }

@@ -10,10 +10,9 @@ Feed::Feed(const Source& source, const StepSpec& spec) {
     blocks_ = &source.blocks[spec.step % source.blocks.size()];
     count_ = spec.scenario->replicas;
     split_axis_ = source.split_axis;
-    Ints shares = spec.scenario->SharesOf(source, spec.step);
-    if (spec.variation.deal) shares = spec.variation.deal(std::move(shares));
     starts_.push_back(spec.scenario->BatchOf(source, spec.step).first);
-    for (int64_t share : shares) starts_.push_back(starts_.back() + share);
+    for (int64_t share : spec.scenario->SharesOf(source, spec.step))
+      starts_.push_back(starts_.back() + share);
   }
 }
 

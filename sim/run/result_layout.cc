@@ -84,13 +84,13 @@ View BoxView(IntSpan dims, IntSpan corner, IntSpan sizes) {
 // Holds the analysis of one result against its shapes at other sizes.
 class ResultLayout::Settler {
  public:
-  Settler(const StepSpec& spec, int output) : spec_(spec), scenario_(*spec.scenario) {
+  Settler(const StepSpec& spec, int output) : scenario_(*spec.scenario) {
     const Shape& shape = spec.module().entry->results[output].shape();
     layout_.output_ = &scenario_.outputs[output];
     layout_.padded_ = shape.dims;
-    bounds_ = BoundsIn(spec.module());
+    bounds_ = BoundsIn(spec, spec.module());
     for (const HloFile& file : scenario_.hlo_files)
-      AddSample(BoundsIn(file.module), file.module.entry->results[output].shape().dims);
+      AddSample(BoundsIn(spec, file.module), file.module.entry->results[output].shape().dims);
     const UnpaddedShapes& unpadded = layout_.output_->unpadded;
     for (const auto& [stated, dims] : unpadded.shapes) {
       Ints sizes = bounds_;
@@ -113,7 +113,9 @@ class ResultLayout::Settler {
                      samples_, [&](const Sample& s) { return s.dims[d] != layout_.padded_[d]; })) {
         SettleVarying(d);
       } else if (!HoldsUnseen(layout_.dims_[d].layout)) {
-        layout_.dims_[d] = {};
+        layout_.dims_[d] = IsAllRows(d) ? DimOf(scenario_, layout_.dims_[d].layout->dimensions[0],
+                                                layout_.padded_[d])
+                                        : PaddedDim();
       }
     }
     ChooseOwner();
@@ -127,21 +129,6 @@ class ResultLayout::Settler {
     Ints sizes;
     Dims dims;
   };
-
-  Ints BoundsIn(const Module& module) const {
-    Ints bounds(scenario_.dimensions.size());
-    for (size_t i = 0; i < scenario_.inputs.size(); ++i) {
-      const std::vector<Axis>& axes = scenario_.inputs[i].axes;
-      const bool is_stated = i < module.entry->parameters.size() &&
-                             !Contains(module.shapeless_parameters, static_cast<int64_t>(i)) &&
-                             module.entry->parameters[i].rank() >= std::ssize(axes);
-      const Dims& dims = is_stated ? module.entry->parameters[i].dims() : spec_.padded[i].dims;
-      for (size_t d = 0; d < axes.size(); ++d) {
-        if (!axes[d].fixed()) bounds[axes[d].dimension] = dims[dims.size() - axes.size() + d];
-      }
-    }
-    return bounds;
-  }
 
   void AddSample(Ints sizes, const Dims& dims) {
     if (dims.size() == layout_.padded_.size()) samples_.push_back({std::move(sizes), dims});
@@ -159,9 +146,24 @@ class ResultLayout::Settler {
     };
     const bool is_fixed_rows =
         layout->dimensions.size() == 1 && layout->dimensions[0] == FixedRowsId(scenario_);
-    if (is_dynamic_ || is_fixed_rows) return true;
+    // The axis that an all-gather stacks its members on follows no dimension, but tells them apart.
+    if (is_dynamic_ || is_fixed_rows || layout->dimensions.empty()) return true;
     return !std::ranges::all_of(layout->dimensions, was_changed) && layout->exact &&
            !is_like_weights_;
+  }
+
+  // Rows that are never padded are the same in every sample, even if they were cut and joined.
+  bool IsAllRows(int d) const {
+    const DimLayoutPtr& layout = layout_.dims_[d].layout;
+    if (!layout || layout->dimensions.size() != 1 || layout_.dims_[d].owner) return false;
+    const int id = layout->dimensions[0];
+    const auto has_these_rows = [&](const Dimension& other) {
+      return other.segment_axes.size() > 1 && other.segment_axes[0].dimension == id;
+    };
+    const auto is_at_bound = [&](const Sample& s) { return s.sizes[id] == layout_.padded_[d]; };
+    const auto varies = [&](const Sample& s) { return s.dims != layout_.padded_; };
+    return std::ranges::any_of(scenario_.dimensions, has_these_rows) &&
+           std::ranges::all_of(samples_, is_at_bound) && std::ranges::any_of(samples_, varies);
   }
 
   void SettleVarying(int d) {
@@ -233,7 +235,6 @@ class ResultLayout::Settler {
     }
   }
 
-  const StepSpec& spec_;
   const Scenario& scenario_;
   ResultLayout layout_;
   Ints bounds_;  // By dimension.
@@ -241,6 +242,22 @@ class ResultLayout::Settler {
   bool is_dynamic_ = false;
   bool is_like_weights_ = false;
 };
+
+Ints BoundsIn(const StepSpec& spec, const Module& module) {
+  const Scenario& scenario = *spec.scenario;
+  Ints bounds(scenario.dimensions.size());
+  for (size_t i = 0; i < scenario.inputs.size(); ++i) {
+    const std::vector<Axis>& axes = scenario.inputs[i].axes;
+    const bool is_stated = i < module.entry->parameters.size() &&
+                           !Contains(module.shapeless_parameters, static_cast<int64_t>(i)) &&
+                           module.entry->parameters[i].rank() >= std::ssize(axes);
+    const Dims& dims = is_stated ? module.entry->parameters[i].dims() : spec.padded[i].dims;
+    for (size_t d = 0; d < axes.size(); ++d) {
+      if (!axes[d].fixed()) bounds[axes[d].dimension] = dims[dims.size() - axes.size() + d];
+    }
+  }
+  return bounds;
+}
 
 std::vector<PaddedDims> ParameterPadding(const StepSpec& spec) {
   const Scenario& scenario = *spec.scenario;
@@ -250,11 +267,14 @@ std::vector<PaddedDims> ParameterPadding(const StepSpec& spec) {
     const std::vector<Axis>& axes = scenario.inputs[i].axes;
     const Dims& dims = spec.padded[i].dims;
     const bool has_rows =
-        std::ranges::any_of(axes, [&](Axis axis) { return scenario.IsPerRow(axis); });
+        std::ranges::any_of(axes, [&](Axis axis) { return scenario.IsPerRow(axis); }) ||
+        scenario.HasSegments(axes);
     // The parameter may have a leading 1 that its input lacks.
     parameters[i].resize(spec.module().entry->parameters[i].rank() - axes.size());
     for (int d = 0; d < std::ssize(axes); ++d) {
-      const bool is_followed = spec.padded[i].bounded(d) || (d == 0 && has_rows);
+      const bool is_followed =
+          spec.padded[i].bounded(d) ||
+          (d == 0 && has_rows && (axes[0].fixed() || !scenario.HasSegments(axes)));
       const int id = axes[d].fixed() ? FixedRowsId(scenario) : axes[d].dimension;
       parameters[i].push_back(is_followed ? DimOf(scenario, id, dims[d]) : PaddedDim());
     }
@@ -264,7 +284,7 @@ std::vector<PaddedDims> ParameterPadding(const StepSpec& spec) {
 
 absl::StatusOr<std::shared_ptr<const std::vector<ResultLayout>>> ResultLayout::Of(
     const StepSpec& spec) {
-  Program& program = *spec.program;
+  StepProgram& program = *spec.program;
   if (program.result_layouts && program.laid_out_for == spec.padding_map)
     return program.result_layouts;
   ASSIGN_OR_RETURN(const ComputationPtr entry, InlineModule(spec.module(), spec.scenario->cores()));
@@ -402,27 +422,6 @@ absl::StatusOr<PerReplica> ResultLayout::Cut(const StepSpec& spec, const PerRepl
     }
   }
   return cut;
-}
-
-Tensor ResultLayout::PaddingMask(const StepSpec& spec, int64_t replica, Worker& worker) const {
-  const Tensor no = Tensor::Scalar(DType::kPred, int64_t{0});
-  std::vector<absl::StatusOr<RealPart>> parts;
-  if (!owner_ || owner_->kind == Owner::Kind::kSender) parts.push_back(PartOf(spec, replica));
-  for (const Ints& group : owner_ ? owner_->groups.lists() : absl::Span<const Ints>()) {
-    for (int64_t member = 0; member < std::ssize(group) && Contains(group, replica); ++member)
-      parts.push_back(PartFrom(spec, group[member], member, /*pooled=*/true));
-  }
-  // Where padding cannot be followed, every element counts as real.
-  if (parts.empty() || !std::ranges::all_of(parts, [](const auto& part) { return part.ok(); }))
-    return Filled(padded_, no, worker);
-  Tensor mask = Filled(padded_, Tensor::Scalar(DType::kPred, int64_t{1}), worker);
-  for (const absl::StatusOr<RealPart>& part : parts) {
-    for (const RealPart::Box& box : part->boxes) {
-      BoxCopy(mask.width(), BoxView(padded_, box.from, box.sizes), View().Broadcast(box.sizes, {}))(
-          mask.data(), no.data());
-    }
-  }
-  return mask;
 }
 
 // Along the rows that a `split` deals out, or else along the first dimension that is cut.

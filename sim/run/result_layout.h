@@ -46,8 +46,8 @@ class ResultLayout {
   absl::StatusOr<PerReplica> Cut(const StepSpec& spec, const PerReplica& result,
                                  Worker& worker) const;
 
-  // A pred of the uncut result's shape that is true in its padding.
-  Tensor PaddingMask(const StepSpec& spec, int64_t replica, Worker& worker) const;
+  // How many indices of dimension `d` are real, where traces know that better than its formula.
+  std::optional<int64_t> CountAt(int d, const RealSizes& sizes) const;
 
   Joining JoiningOf(const Scenario& scenario) const;
 
@@ -56,7 +56,6 @@ class ResultLayout {
 
   // The runs of each dimension that `owner` has. The others are whole.
   absl::StatusOr<std::vector<Runs>> RunsAt(const RealSizes& sizes, bool pooled) const;
-  std::optional<int64_t> CountAt(int d, const RealSizes& sizes) const;
   absl::StatusOr<RealPart> PartFrom(const StepSpec& spec, int64_t source, int64_t member,
                                     bool pooled) const;
   bool IsPooled(int d) const;
@@ -72,6 +71,9 @@ class ResultLayout {
 // The padding of the parameters of the spec's program. A dimension's id is its index in the
 // scenario, and rows of a fixed number have the id after the last.
 std::vector<PaddedDims> ParameterPadding(const StepSpec& spec);
+
+// By dimension: its size in the parameters of one of the scenario's programs.
+Ints BoundsIn(const StepSpec& spec, const Module& module);
 
 // By dimension: a replica's real sizes, and the same with the lengths of each of its rows.
 std::set<Ints> SizesOfEachRow(const StepSpec& spec, int64_t replica);

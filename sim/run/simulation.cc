@@ -16,14 +16,14 @@ namespace {
 constexpr size_t kMaxPrograms = 1024;
 
 // Sets `spec.padded`, and gives the HLO file that they are the parameters of, or -1.
-absl::StatusOr<int> ChooseBounds(StepSpec& spec) {
+absl::StatusOr<int> ChooseBounds(StepSpec& spec, int hlo_file) {
   const std::vector<HloFile>& files = spec.scenario->hlo_files;
   if (files.empty()) {
     ASSIGN_OR_RETURN(spec.padded, PadByPolicy(spec));
     return -1;
   }
-  const bool chosen = spec.variation.hlo_file >= 0;
-  for (int i = std::max(spec.variation.hlo_file, 0);; ++i) {
+  const bool chosen = hlo_file >= 0;
+  for (int i = std::max(hlo_file, 0);; ++i) {
     absl::StatusOr<std::vector<Shape>> padded = PadToParameters(spec, files[i].module);
     if (padded.ok()) {
       spec.padded = *std::move(padded);
@@ -157,14 +157,14 @@ absl::StatusOr<StepSpec> Simulation::SpecOf(int64_t step, const Carried& carried
                                             const Variation& variation) {
   if (options_.cancelled != nullptr && *options_.cancelled)
     return absl::CancelledError("cancelled");
-  StepSpec spec{.scenario = &scenario_, .step = step, .variation = variation};
-  RETURN_IF_ERROR(InStep(step, ResolveRealSizes(spec, carried)));
-  RETURN_IF_ERROR(InStep(step, ChooseProgram(spec)));
+  StepSpec spec{.scenario = &scenario_, .step = step, .dimensions = variation.dimensions};
+  if (spec.dimensions.empty()) RETURN_IF_ERROR(InStep(step, ResolveRealSizes(spec, carried)));
+  RETURN_IF_ERROR(InStep(step, ChooseProgram(spec, variation.hlo_file)));
   return spec;
 }
 
-absl::Status Simulation::ChooseProgram(StepSpec& spec) {
-  ASSIGN_OR_RETURN(const int file, ChooseBounds(spec));
+absl::Status Simulation::ChooseProgram(StepSpec& spec, int hlo_file) {
+  ASSIGN_OR_RETURN(const int file, ChooseBounds(spec, hlo_file));
   spec.padding_map = PaddingMapOf(spec.padded);
   AssumeFullSizes(spec);
 
@@ -177,7 +177,7 @@ absl::Status Simulation::ChooseProgram(StepSpec& spec) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(Module module, file < 0 ? Lower(spec) : scenario_.hlo_files[file].module);
-  spec.program = std::make_shared<Program>(Program{std::move(module), file});
+  spec.program = std::make_shared<StepProgram>(StepProgram{std::move(module), file});
   RETURN_IF_ERROR(CheckCarry(spec));
   if (programs_.size() == kMaxPrograms) programs_.clear();
   programs_[spec.compilation] = spec.program;
@@ -210,7 +210,7 @@ absl::StatusOr<std::vector<Argument>> Simulation::Arguments(const StepSpec& spec
   return MakeArguments(spec, carried, generated_, worker());
 }
 
-absl::StatusOr<std::vector<PerReplica>> Simulation::Run(Program& program,
+absl::StatusOr<std::vector<PerReplica>> Simulation::Run(StepProgram& program,
                                                         absl::Span<const Argument> arguments) {
   const HloFile* file = program.hlo_file < 0 ? nullptr : &scenario_.hlo_files[program.hlo_file];
   const absl::string_view path = file ? file->path : absl::string_view();

@@ -56,7 +56,7 @@ class Simulation {
 
   // The results as the program gives them. It need not be a spec's own. The caller adds the
   // scenario and the step to an error.
-  absl::StatusOr<std::vector<PerReplica>> Run(Program& program,
+  absl::StatusOr<std::vector<PerReplica>> Run(StepProgram& program,
                                               absl::Span<const Argument> arguments);
 
   // Cuts the padding off the results whose outputs have a `shape`.
@@ -67,7 +67,7 @@ class Simulation {
 
  private:
   Pod& pod();
-  absl::Status ChooseProgram(StepSpec& spec);
+  absl::Status ChooseProgram(StepSpec& spec, int hlo_file);
   absl::Status InStep(int64_t step, const absl::Status& status) const;
 
   const Scenario& scenario_;
@@ -76,7 +76,7 @@ class Simulation {
   std::vector<Tensor> generated_;  // By input: a `fill` or `random` that every step shares.
 
   absl::flat_hash_map<std::pair<int, std::vector<Shape>>, int64_t> seen_;  // To its compilation.
-  absl::flat_hash_map<int64_t, std::shared_ptr<Program>> programs_;        // By compilation.
+  absl::flat_hash_map<int64_t, std::shared_ptr<StepProgram>> programs_;    // By compilation.
 };
 
 // The sizes of all dimensions on each replica and in each of its rows, in every step or in the

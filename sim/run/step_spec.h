@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,7 +15,7 @@ using Carried = std::vector<PerReplica>;
 class ResultLayout;
 
 // The program for one set of padded shapes.
-struct Program {
+struct StepProgram {
   Module module;
   int hlo_file = -1;                     // An index into Scenario::hlo_files, if it is one.
   std::optional<Executable> executable;  // Compiled when it is first executed.
@@ -47,20 +46,19 @@ struct Variation {
   // This HLO file, not the smallest that fits. It is an error if the step does not fit it.
   int hlo_file = -1;
 
-  // Changes how many rows of a `split` batch each replica gets. It must keep their sum.
-  std::function<Ints(Ints shares)> deal;
+  // These sizes, not those of the sources. What is carried must then hold the data to match.
+  std::vector<DimensionSizes> dimensions;
 };
 
 // All that shapes alone say about a step. It refers to its scenario.
 struct StepSpec {
   const Scenario* scenario = nullptr;
   int64_t step = 0;
-  Variation variation;
   std::vector<DimensionSizes> dimensions;  // As in Scenario::dimensions.
   std::vector<Shape> padded;               // By input, with ragged dimensions marked as bounded.
   std::vector<PaddingMapEntry> padding_map;
 
-  std::shared_ptr<Program> program;
+  std::shared_ptr<StepProgram> program;
   int64_t compilation = 0;  // Numbers the sets of padded shapes in the order of their first use.
   bool cache_hit = false;
 

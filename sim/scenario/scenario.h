@@ -96,6 +96,11 @@ struct Input {
   bool keep_in_range = false;
   bool random_key = false;
   int carried_from = -1;  // An index into Scenario::outputs.
+
+  // Whether it is a mask, sizes, segment ids or positions that the padder makes.
+  bool describes_padding() const {
+    return source.kind == Source::Kind::kFill || source.dimension >= 0;
+  }
 };
 
 // The shapes that a result would have if its program were made for other sizes.

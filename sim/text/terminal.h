@@ -64,10 +64,10 @@ class Terminal {
 
   // Shows a bar once a job has taken half a second. Any other output clears it.
   void Progress(int64_t done, int64_t total);
+  void ClearProgress();
 
  private:
   std::string Styled(const Text& piece) const;
-  void ClearProgress();
 
   std::ostream& out_;
   std::ostream& err_;

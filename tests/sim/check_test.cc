@@ -49,14 +49,15 @@ std::string Summary(const absl::StatusOr<CheckResult>& result) {
   std::string summary(result->verdict());
   for (const Finding& finding : result->findings) {
     absl::StrAppend(
-        &summary, "; ", TestName(finding.kind), " at ",
+        &summary, "; ", TestName(finding.kind()), " at ",
         finding.place ? finding.place->name : "nothing",
         finding.input.empty() ? "" : " from " + finding.input, " to ",
         absl::StrJoin(finding.outputs, ","),
-        finding.kind == Test::kNan ? absl::StrCat(" on ", finding.difference.replica) : "");
+        finding.kind() == Test::kNan ? absl::StrCat(" on ", finding.difference.replica) : "");
   }
-  for (const auto& [test, outputs] : result->left_out) {
-    absl::StrAppend(&summary, "; ", TestName(test), " without ", absl::StrJoin(outputs, ","));
+  for (const auto& [test, left_out] : result->left_out) {
+    absl::StrAppend(&summary, "; ", TestName(test), " without ",
+                    absl::StrJoin(left_out.outputs, ","));
   }
   return summary;
 }
@@ -106,7 +107,7 @@ TEST(Check, BlamesTheReverseAndNotTheMaskedSumAfterIt) {
   EXPECT_EQ(Checked(R"(turned = f32[N] reverse(x), dimensions={0}
                        masked = f32[N] select(real, turned, zeros)
                        y = f32[] reduce(masked, zero), dimensions={0}, to_apply=add)"),
-            "leak; values at turned from x to y; bound at y to y");
+            "leak; values at turned from x to y; bound at turned to y");
 }
 
 TEST(Check, BlamesALoopThatCarriesItsStatePastTheEnd) {
@@ -135,13 +136,13 @@ TEST(Check, PaddingThatNoShapeCutsOffIsFollowed) {
   constexpr absl::string_view kGather = R"(y = f32[3N] all-gather(share), dimensions={0}
       all = (f32[3N], f32[]) tuple(y, zero))";
   EXPECT_EQ(Checked(absl::StrCat("share = f32[N] log(x) ", kGather), kSplit, R"("y", "z")"),
-            "clean; bound without y; split without y");
+            "clean");
   EXPECT_EQ(Checked(absl::StrCat(R"(sum = f32[] reduce(x, zero), dimensions={0}, to_apply=add
                                     sums = f32[N] broadcast(sum), dimensions={}
                                     share = f32[N] divide(x, sums) )",
                                  kGather),
                     kRagged, R"("y", "z")"),
-            "leak; values at sum from x to y; bound without y");
+            "leak; values at sum from x to y");
 }
 
 TEST(Check, NamedOpsMayGiveRowsWithoutAShape) {
@@ -193,10 +194,10 @@ TEST(Check, AMeanOfMeansDependsOnTheSplit) {
           R"(sum = f32[] reduce(kept, zero), dimensions={0}, to_apply=add  mean = f32[] divide(sum, count)
                        means = f32[] all-reduce(mean), to_apply=add  y = f32[] negate(means))",
           kSplit),
-      "leak; split at means to y");
+      "leak; split at mean to y");
 }
 
-TEST(Check, RandomRowsThatAreDrawnAgainAreNoLeak) {
+TEST(Check, RandomRowsMoveWithTheOthers) {
   EXPECT_EQ(Summary(CheckText(R"({"replicas": 2, "outputs": ["all", "noisy"],
       "inputs": [{"name": "x", "shape": ["n"], "split": [1, 2, 3, 4, 5]},
                  {"name": "noise", "shape": ["n"], "random": {}}],
@@ -204,7 +205,7 @@ TEST(Check, RandomRowsThatAreDrawnAgainAreNoLeak) {
                   {"name": "all", "op": "CrossReplicaSum", "inputs": ["sum"]},
                   {"name": "drawn", "op": "Sum", "inputs": ["noise"]},
                   {"name": "noisy", "op": "CrossReplicaSum", "inputs": ["drawn"]}]})")),
-            "clean; split without noisy");
+            "clean");
 }
 
 TEST(Check, RoundingThatIsAmplifiedIsNoLeak) {
@@ -255,7 +256,7 @@ TEST(Check, QuotesTheSourceLineAndSaysWhatItSkipped) {
   Terminal terminal(text, text, {});
   PrintCheck(*result, *scenario, terminal);
   EXPECT_THAT(text.str(), HasSubstr("| attention = jax.nn.softmax(scores)\n"));
-  EXPECT_THAT(CheckJson(*result), HasSubstr("only one HLO file fits"));
+  EXPECT_THAT(CheckJson(*result, *scenario), HasSubstr("only one HLO file fits"));
 }
 
 }  // namespace

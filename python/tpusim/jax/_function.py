@@ -15,6 +15,7 @@ from ._cuts import Steps, outputs
 from ._lowering import Lowering
 from ._memo import Memo, memo_of
 from ._objects import holds, is_object
+from ._other_bounds import OtherBounds
 from ._returns import Returns, Updates
 from ._signature import Signature, has_markers, structure
 from ._traces import Bounds, Traces
@@ -119,7 +120,7 @@ class _JobBuilder:
         all_bounds = self._trace_all(axis_name)
         base = max(all_bounds, key=lambda bounds: sum(bounds.values()))
         if for_check:
-            all_bounds += self._second_bound(all_bounds)
+            all_bounds += self._other_bounds.besides(all_bounds)
 
         trace = self._traces.at(base)
         results, _ = trace.out_info
@@ -223,24 +224,13 @@ class _JobBuilder:
         free = {d: max(b[d] for b in needed) for d in self._signature.dims if d.pad_to is None}
         fitting = self._traces.shardable(needed[0] | free, list(free))
         if self._for_check:  # Then even the fullest replica has padding to test.
-            fitting, _ = self._traces.enlarged(fitting, list(free))
+            self._other_bounds = OtherBounds(self.job, self._traces, scenario, needed, fitting)
+            fitting = self._other_bounds.with_room(fitting, free)
         free = {dim: fitting[dim] for dim in free}
         distinct = {tuple((bounds | free).values()): bounds | free for bounds in needed}
         for bounds in distinct.values():
             self._traces.at(bounds)
         return list(distinct.values())
-
-    def _second_bound(self, all_bounds: list[Bounds]) -> list[Bounds]:
-        """For the test 'bound': one that holds every step and is larger, if there is any."""
-        largest = {dim: max(bounds[dim] for bounds in all_bounds) for dim in self._signature.dims}
-        larger, refused = self._traces.enlarged(largest, self._signature.dims)
-        if refused:
-            self.job.notes["bound"] = "; ".join(
-                f"the function takes no larger {self._signature.dim_names[dim]!r} "
-                f"({type(error).__name__}: {str(error).partition(chr(10))[0]})"
-                for dim, error in refused.items()
-            )
-        return [larger] if larger != largest else []
 
     def _top_level(self, results: Any) -> list[Any]:
         """The results that positions count: the items of a plain tuple, or else the whole."""

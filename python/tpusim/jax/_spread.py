@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._batch import Batch, markers
+from .._batch import Batch, is_marking, markers
 from .._inputs import Dim, Key, PerReplica, PerStep, Ragged, Split
 from .._native import Error
+from ._call import leaf_names
 from ._objects import flatten, is_object
 
 
@@ -67,10 +68,12 @@ def _transpose(marker: Any, field: str, given: Iterable[Any]) -> Any:
     # Axes whose sizes go together, as those of tokens and their mask do, are one dimension.
     dims: dict[tuple[int, ...], Dim] = {}
     markers = []
-    for entries in zip(*(leaves for leaves, _ in flat), strict=True):
+    names = leaf_names("", tree.unflatten(range(tree.num_leaves)))
+    for name, entries in zip(names, zip(*(leaves for leaves, _ in flat), strict=True), strict=True):
         axes = list(zip(*(shape for entry in entries for shape in _shapes(entry)), strict=False))
         rank = len(axes)
         own = {i: dims.setdefault(s, Dim()) for i, s in enumerate(axes) if len(set(s)) > 1}
         own |= {i % rank: dim for i, dim in marker.dims.items() if -rank <= i < rank}
-        markers.append(replace(marker, dims=own, **{field: entries}))
+        is_trusted = marker.trust_padding or is_marking(name)
+        markers.append(replace(marker, dims=own, trust_padding=is_trusted, **{field: entries}))
     return tree.unflatten(markers)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from jax.sharding import AbstractMesh, AxisType
@@ -23,21 +23,6 @@ def grow(dim: Dim, size: int) -> int:
     if isinstance(dim.pad_to, Mapping) and isinstance(step := dim.pad_to.get("multiple_of"), int):
         return size + step
     return size + 1 if dim.pad_to in (None, "max") else 2 * size
-
-
-def moved_apart(bounds: Bounds, move: Callable[[Dim, int], int]) -> Bounds:
-    """Moves no two bounds by the same amount or factor, so that an axis shows whose it is."""
-    moved: Bounds = {}
-    amounts: set[int] = set()
-    factors: set[float] = set()
-    for dim, bound in bounds.items():
-        size = move(dim, bound)
-        while (size - bound in amounts or size / bound in factors) and move(dim, size) != size:
-            size = move(dim, size)
-        moved[dim] = size
-        amounts.add(size - bound)
-        factors.add(size / bound)
-    return moved
 
 
 class Traces:
@@ -71,18 +56,16 @@ class Traces:
             if shards and bounds[dim] % shards:
                 rounded = bounds | {dim: math.ceil(bounds[dim] / shards) * shards}
                 rounded = self.shardable(rounded, [other for other in dims if other is not dim])
-                if self._refusal(rounded) is None:
+                if self.takes(rounded):
                     return rounded
         return bounds
 
-    def enlarged(self, bounds: Bounds, dims: list[Dim]) -> tuple[Bounds, dict[Dim, Exception]]:
-        """With `dims` up to twice as large, and why the function refuses that for some."""
-        sizes = moved_apart({dim: bounds[dim] for dim in dims}, grow)
-        return self.accepted(bounds, {d: min(size, 2 * bounds[d]) for d, size in sizes.items()})
+    def takes(self, bounds: Bounds) -> bool:
+        return self._refusal(bounds) is None
 
     def accepted(self, bounds: Bounds, changes: Bounds) -> tuple[Bounds, dict[Dim, Exception]]:
         """Makes as many of the changes as the function accepts: it may have fixed sizes."""
-        if self._refusal(changed := self.shardable(bounds | changes, list(changes))) is None:
+        if self.takes(changed := self.shardable(bounds | changes, list(changes))):
             return changed, {}
         refused = {}
         for dim, size in changes.items():
