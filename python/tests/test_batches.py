@@ -77,3 +77,124 @@ def test_dropout_hides_no_leak_between_documents():
     batch = Batch({"x": X, "segments": SEGMENTS}, segments="segments")
     result = tpusim.check(running_sum, jax.random.key(0), batch)
     assert [found.kind for found in result.findings] == ["packing"]
+
+
+def kinds(function, *arguments, **options):
+    """Those of the findings that are leaks. Without any, every test must have run in full."""
+    result = tpusim.check(function, *arguments, **options)
+    found = [one.kind for one in result.findings if one.kind != "fragile"]
+    if not found:
+        result.assert_clean()
+    return list(dict.fromkeys(found))
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 3])
+def test_cross_attention_needs_the_encoders_mask(replicas):
+    random = np.random.default_rng(1)
+    source, target = np.arange(7) < [[7], [3], [5], [2]], np.arange(4) < [[2], [4], [3], [2]]
+    data = {"source": random.normal(size=(4, 7, 4)), "target": random.normal(size=(4, 4, 4))}
+    batch = Batch(data | {"keys": source, "queries": target}, mask=["keys", "queries"])
+
+    def attend(b, masked):
+        scores = b["target"] @ b["source"].mT
+        if masked:
+            scores = jnp.where(b["keys"][:, None], scores, -1e30)
+        return jax.nn.softmax(scores) @ b["source"]
+
+    assert kinds(lambda b: attend(b, True), batch, replicas=replicas) == []
+    assert kinds(lambda b: attend(b, False), batch, replicas=replicas)[0] == "values"
+
+
+def test_a_graph_has_a_mask_for_its_nodes_and_one_for_its_edges():
+    data = {
+        "nodes": np.random.default_rng(2).normal(size=(6, 4)),
+        "senders": np.int32([0, 1, 2, 3, 1, 0, 0, 0]),
+        "receivers": np.int32([1, 2, 3, 0, 3, 0, 0, 0]),
+        "node_mask": np.arange(6) < 4,
+        "edge_mask": np.arange(8) < 5,
+    }
+
+    def pool(b, masks_edges=True, counts_nodes=True):
+        messages = jnp.tanh(b["nodes"][b["senders"]])
+        messages = jnp.where(b["edge_mask"][:, None] | (not masks_edges), messages, 0)
+        h = b["nodes"] + jax.ops.segment_sum(messages, b["receivers"], len(b["nodes"]))
+        total = jnp.where(b["node_mask"][:, None], h, 0).sum(0)
+        return h, total / (b["node_mask"].sum() if counts_nodes else len(h))
+
+    batch = Batch(data, mask=["node_mask", "edge_mask"])
+    assert kinds(pool, batch) == []
+    assert kinds(lambda b: pool(b, masks_edges=False), batch)[0] == "values"
+    assert kinds(lambda b: pool(b, counts_nodes=False), batch) == ["bound"]
+
+
+def test_a_mean_of_the_steps_means_is_found_and_training_is_not():
+    random = np.random.default_rng(3)
+    masks = [np.arange(n[0]) < np.array(n)[:, None] for n in ([6, 5, 6], [3, 2, 2])]
+    steps = PerStep([Batch({"x": random.normal(size=m.shape), "m": m}, mask="m") for m in masks])
+
+    def sums(b, centre=0):
+        return jnp.where(b["m"], b["x"] - centre, 0).sum(), b["m"].sum().astype("f")
+
+    def mean_of_means(state, b):
+        return state + jnp.divide(*sums(b)) / 2
+
+    def training(state, b):
+        return state + jnp.divide(*sums(b, state)) / 2
+
+    assert kinds(lambda state, b: state + jnp.stack(sums(b)), np.zeros(2), steps, carry=1) == []
+    assert kinds(mean_of_means, np.float32(0), steps, carry=1) == ["split"]
+    assert kinds(training, np.float32(0), steps, carry=1) == []
+
+
+def test_a_full_batch_gets_no_further_rows():
+    def mean_of_rows(b):
+        return (jnp.where(b["mask"] > 0, b["ids"], 0).sum(1) / b["mask"].sum(1)).mean()
+
+    assert kinds(mean_of_rows, Batch({"ids": IDS, "mask": MASK}, mask="mask")) == []
+
+
+def test_a_nan_that_more_padding_brings_is_named_where_it_is_made():
+    def inverse_lengths(b):
+        return (b["x"].sum(1) * 0 / b["mask"].sum(1) * b["mask"].any(1)).sum() + b["rows"].sum() * 0
+
+    full = np.ones((2, 3), bool)
+    batch = Batch({"x": np.ones((2, 3)), "mask": full, "rows": full[:, 0]}, mask=["mask", "rows"])
+    found = next(f for f in tpusim.check(inverse_lengths, batch).findings if f.kind == "bound")
+    assert found.opcode == "divide" and "Guard the divisor" in found.cure
+
+
+def test_ids_outside_the_vocabulary_are_not_tried():
+    def embed(b):
+        rows = jnp.take(jnp.eye(10), b["ids"], axis=0)  # It fills with NaN.
+        return (rows * b["mask"][..., None]).sum(1)
+
+    tpusim.check(embed, Batch({"ids": IDS, "mask": MASK}, mask="mask")).assert_clean(strict=True)
+
+
+def test_assert_clean_fails_on_an_output_that_was_left_out():
+    def scaled(b):
+        return b["x"] * b["scale"][:, None, None]
+
+    batch = Batch({"x": X, "segments": SEGMENTS, "scale": np.float32([2, 3])}, segments="segments")
+    result = tpusim.check(scaled, batch)
+    assert (result.verdict, result.left_out) == ("clean", {"packing": ["out"]})
+    with pytest.raises(AssertionError, match="give it for each position"):
+        result.assert_clean()
+    result.assert_clean(allow_skipped=["packing"])
+
+
+def test_a_saved_check_is_replayed_with_its_packing(tmp_path):
+    batch = Batch({"x": X, "segments": SEGMENTS}, segments="segments")
+    result = tpusim.check(lambda b: b["x"].cumsum(1), batch)
+    assert result.findings[0].kind == "packing"
+    assert tpusim.check(result.save(tmp_path)).findings == result.findings
+
+
+def test_advice_is_in_the_words_of_the_interface(tmp_path):
+    def count(b):
+        return (b["x"][..., 0] < 0).sum()
+
+    data = {"x": np.where(MASK[..., None], X[0, :3, :, None], -1), "mask": MASK}
+    result = tpusim.check(count, Batch(data, mask="mask"))
+    assert "the Batch's trust_padding" in str(result)
+    assert 'set its "trust_padding"' in str(tpusim.check(result.save(tmp_path)))

@@ -270,6 +270,21 @@ def mean_over_the_padded_length(x, mask, n):
 
 
 @case(sentences, "bound")
+def gradient_of_a_mean_over_the_padded_size(x, mask, n):
+    def loss(w):
+        each = zeroed(zeroed(x, mask) @ w, mask)
+        return each.mean()  # blame
+
+    return total(jax.grad(loss)(W))
+
+
+@case(sentences, "bound")
+def window_over_zeros_with_a_bias(x, mask, n):
+    h = zeroed(x, mask) + 1
+    return lax.reduce_window(h, 0.0, lax.add, (1, 3, 1), (1, 1, 1), "SAME")  # blame
+
+
+@case(sentences, "bound")
 def recurrence_over_zeroed_words(x, mask, n):
     words = zeroed(x, mask).swapaxes(0, 1)
     last = lax.scan(lambda h, x: (jnp.tanh(h @ W + x), None), words[0], words)[0]  # blame

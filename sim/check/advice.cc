@@ -1,5 +1,7 @@
 #include "sim/check/advice.h"
 
+#include <cmath>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "ops/base/text.h"
@@ -115,10 +117,13 @@ std::string CureFor(const Finding& finding, const Scenario& scenario, Interface 
         interface == Interface::kPython ? "shapes=" : "the output's \"shape\"",
         "; otherwise index from the real length.");
   }
+  const bool makes_nan =
+      finding.change == Change::kMorePadding && std::isnan(finding.difference.size);
+  const Test test = makes_nan ? Test::kNan : finding.kind();
   const bool left = std::ranges::any_of(scenario.dimensions, &Dimension::left);
   const Origin op = finding.place ? *finding.place : Origin();
   return std::string(std::ranges::find_if(kCures, [&](const Cure& cure) {
-                       return cure.test == finding.kind() && (left || cure.side == Side::kAny) &&
+                       return cure.test == test && (left || cure.side == Side::kAny) &&
                               NamesOneOf(op, cure.words);
                      })->text);
 }

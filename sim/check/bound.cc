@@ -39,33 +39,43 @@ std::vector<Trial> ChooseBounds(const StepSpec& own, const std::vector<Trial>& t
 
 // Whether the results are NaN only since the bound is more than the model is made for, as when a
 // table of positions ends. No example has a part in such a NaN.
-absl::StatusOr<bool> IsBeyondTheModel(Checker& checker, const Observation& larger,
-                                      absl::Span<const Difference> differences) {
-  std::vector<int> outputs;
-  for (const Difference& difference : differences) {
-    if (std::isfinite(difference.size)) return false;
-    outputs.push_back(difference.output);
-  }
-  ASSIGN_OR_RETURN(const std::vector<Difference> non_finite, NonFiniteResults(larger, outputs));
-  if (non_finite.empty()) return false;
-  ASSIGN_OR_RETURN(const ComputationPtr entry, checker.runner.EntryOf(larger.trial));
-  const absl::StatusOr<BlameProgram> blame = BlameForNonFinite(*entry);
-  ASSIGN_OR_RETURN(const Ints labels, checker.Labels(blame, larger.trial.arguments, non_finite));
+bool IsBeyondTheModel(const Trial& larger, const Computation& entry, const BlameProgram& blame,
+                      IntSpan labels) {
   Ints of_examples;
-  for (int64_t i = 0; i < std::ssize(entry->parameters); ++i) {
-    const bool is_weight = i < std::ssize(larger.trial.spec->padded) &&
-                           larger.trial.spec->padded[i].is_static() &&
-                           larger.trial.arguments[i].shared;
+  for (int64_t i = 0; i < std::ssize(entry.parameters); ++i) {
+    const bool is_weight = i < std::ssize(larger.spec->padded) &&
+                           larger.spec->padded[i].is_static() && larger.arguments[i].shared;
     if (!is_weight) of_examples.push_back(i);
   }
-  const std::vector<InputRange> reaching = InputsReaching(*entry, of_examples);
+  const std::vector<InputRange> reaching = InputsReaching(entry, of_examples);
   return std::ranges::all_of(labels, [&](int64_t label) {
     return label != Label::kUnchanged &&
-           std::ranges::any_of(entry->instructions(), [&](const Instruction& op) {
-             return op.origin == blame->PlaceOf(label) && reaching[op.id].empty() &&
+           std::ranges::any_of(entry.instructions(), [&](const Instruction& op) {
+             return op.origin == blame.PlaceOf(label) && reaching[op.id].empty() &&
                     op.opcode == Opcode::kSelect;
            });
   });
+}
+
+// What turns NaN with more padding is blamed on the op that makes the NaN.
+absl::Status ReportMorePadding(Checker& checker, const Observation& own, const Observation& larger,
+                               absl::Span<const Difference> differences) {
+  const auto is_finite = [](const Difference& one) { return std::isfinite(one.size); };
+  ASSIGN_OR_RETURN(const std::vector<Difference> non_finite,
+                   NonFiniteResults(larger, OutputsOf(differences)));
+  if (non_finite.empty() || std::ranges::any_of(differences, is_finite)) {
+    checker.CountRun(Test::kBound);
+    return checker.ReportDifferences(Change::kMorePadding, {own.trial}, {larger.trial},
+                                     differences);
+  }
+  const Trial& trial = larger.trial;
+  ASSIGN_OR_RETURN(const ComputationPtr entry, checker.runner.EntryOf(trial));
+  const absl::StatusOr<BlameProgram> blame = BlameForNonFinite(*entry);
+  ASSIGN_OR_RETURN(const Ints labels, checker.Labels(blame, trial.arguments, non_finite));
+  if (blame.ok() && IsBeyondTheModel(trial, *entry, *blame, labels)) return absl::OkStatus();
+  checker.CountRun(Test::kBound);
+  return checker.ReportLabels(Change::kMorePadding, trial, blame, trial.arguments, non_finite)
+      .status();
 }
 
 // Takes out the outputs whose real elements cannot be told from their padding.
@@ -93,11 +103,7 @@ absl::Status TestMorePadding(Checker& checker, absl::Span<const int> outputs) {
     if (!larger) continue;
     ASSIGN_OR_RETURN(const std::vector<Difference> differences,
                      checker.comparer.RealChanges(*own, *larger, outputs));
-    ASSIGN_OR_RETURN(const bool is_beyond, IsBeyondTheModel(checker, *larger, differences));
-    if (is_beyond) continue;
-    checker.CountRun(Test::kBound);
-    RETURN_IF_ERROR(checker.ReportDifferences(Change::kMorePadding, {own->trial}, {larger->trial},
-                                              differences));
+    RETURN_IF_ERROR(ReportMorePadding(checker, *own, *larger, differences));
   }
   return absl::OkStatus();
 }

@@ -105,6 +105,18 @@ Tensor Sorted(absl::Span<const Tensor> tensors) {
 
 }  // namespace
 
+std::vector<int> OutputsOf(absl::Span<const Difference> differences) {
+  std::vector<int> outputs;
+  for (const Difference& difference : differences) outputs.push_back(difference.output);
+  return outputs;
+}
+
+void Subtract(std::vector<Difference>& differences, absl::Span<const Difference> anyway) {
+  std::erase_if(differences, [&](const Difference& one) {
+    return std::ranges::count(anyway, one.output, &Difference::output) > 0;
+  });
+}
+
 Difference Compare(Subarray before, Subarray after, Tolerance tolerance) {
   if (before.tensor.type() != after.tensor.type() || before.axes.size() != after.axes.size()) {
     return {.size = HUGE_VAL};

@@ -23,6 +23,11 @@ struct Difference {
   double largest_gap = 0;  // Within the tolerance or not.
 };
 
+std::vector<int> OutputsOf(absl::Span<const Difference> differences);
+
+// Takes out the outputs that differ `anyway`.
+void Subtract(std::vector<Difference>& differences, absl::Span<const Difference> anyway);
+
 // The elements of a tensor that lie in the runs along each axis.
 struct Subarray {
   const Tensor& tensor;

@@ -45,9 +45,7 @@ absl::Status TestNeighbours(Checker& checker, absl::Span<const int> outputs) {
   ASSIGN_OR_RETURN(
       const std::vector<Difference> anyway,
       Thinned(checker, WithoutEveryOtherRow(checker.spec(), checker.data())).Changes(outputs));
-  std::erase_if(differences, [&](const Difference& one) {
-    return std::ranges::count(anyway, one.output, &Difference::output) > 0;
-  });
+  Subtract(differences, anyway);
   return thinned.Report(differences);
 }
 

@@ -23,18 +23,6 @@ absl::StatusOr<std::vector<int>> NotByRow(Checker& checker) {
   return outputs;
 }
 
-std::vector<int> OutputsOf(absl::Span<const Difference> differences) {
-  std::vector<int> outputs;
-  for (const Difference& difference : differences) outputs.push_back(difference.output);
-  return outputs;
-}
-
-void Subtract(std::vector<Difference>& differences, absl::Span<const Difference> anyway) {
-  std::erase_if(differences, [&](const Difference& one) {
-    return std::ranges::count(anyway, one.output, &Difference::output) > 0;
-  });
-}
-
 // The program to deal the rows for, and how many it takes on one replica.
 struct Room {
   int hlo_file = -1;

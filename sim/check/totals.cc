@@ -33,6 +33,19 @@ struct Total {
 
 using Totals = absl::flat_hash_map<Value, Total>;
 
+std::string SourceOf(const Instruction& op) { return op.origin ? op.origin->source : ""; }
+
+bool IsView(const Instruction& op) {
+  return op.opcode == Opcode::kBroadcast || op.opcode == Opcode::kReshape ||
+         op.opcode == Opcode::kTranspose;
+}
+
+// A constant, such as the 1/n of a mean, has only its caller's line, and so may its broadcast.
+bool LacksItsLine(const Instruction& op) {
+  if (IsView(op)) return SourceOf(op) == SourceOf(*op.operands[0].instruction);
+  return op.opcode == Opcode::kConvert && op.operands[0]->opcode == Opcode::kConstant;
+}
+
 // Copies a computation, with the fields of a Total for each value that it measures.
 class Measurer {
  public:
@@ -45,13 +58,8 @@ class Measurer {
       const Values results = op.opcode == Opcode::kWhile
                                  ? CopyLoop(op, std::move(operands), dims.Get(op.results()))
                                  : b.Copy(op, std::move(operands));
-      // A constant has no line, so the op that reads it takes the blame.
-      const bool only_views =
-          op.opcode == Opcode::kBroadcast || op.opcode == Opcode::kReshape ||
-          op.opcode == Opcode::kTranspose ||
-          (op.opcode == Opcode::kConvert && op.operands[0]->opcode == Opcode::kConstant);
       for (Value result : op.results()) {
-        if (b.ok() && !op.operands.empty() && !only_views)
+        if (b.ok() && !op.operands.empty() && !IsView(op))
           Measure(result, results[result.index], dims[result]);
       }
       return results;
@@ -180,6 +188,9 @@ class Trail {
       if (op.operands.empty()) continue;
       const Instruction* other = counterparts[op.id];
       Suspects causes = suspects.Get(op.operands);
+      for (Suspect& cause : causes) {
+        if (cause.op != nullptr && LacksItsLine(*cause.op)) cause.op = &op;
+      }
       if (op.opcode == Opcode::kWhile && other != nullptr) {
         // The second round takes a suspect from one part of the state to the others.
         for (int round = 0; round < 2; ++round)
@@ -197,9 +208,7 @@ class Trail {
  private:
   // A loop that was unrolled has its iterations on one line of the source.
   using Line = std::pair<std::string, Opcode>;
-  static Line LineOf(const Instruction& op) {
-    return {op.origin ? op.origin->source : "", op.opcode};
-  }
+  static Line LineOf(const Instruction& op) { return {SourceOf(op), op.opcode}; }
 
   Suspect Judge(Value value, Value other, Suspect cause) {
     if (!ours_.contains(value) || !theirs_.contains(other)) return cause;

@@ -176,7 +176,8 @@ class Signature:
         if isinstance(value, Ragged):
             return value.dims.get(0)
         if isinstance(value, PerReplica | PerStep):
-            has_rows = any(map(is_per_row, value.dims.values()))
+            is_dealt = any(isinstance(entry, Split) for entry in getattr(value, "entries", ()))
+            has_rows = is_dealt or any(map(is_per_row, value.dims.values()))
             return value.dims.get(0) if has_rows else None
         return None
 
