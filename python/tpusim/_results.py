@@ -155,6 +155,7 @@ class Estimate(Analysis, Replayable):
         super().__init__(rendered)
         self._job = job
         self.step_seconds: float = self.json["step_seconds"]
+        self.mfu: float = self.json["mfu"]
         self.peak_bytes: int = self.json["hbm"]["peak_bytes"]
         self.capacity_bytes: int = self.json["hbm"]["capacity_bytes"]
         self.fits: bool = self.json["hbm"]["fits"]

@@ -34,7 +34,7 @@ struct PassContext {
 // The passes run in these groups, in this order.
 enum class Stage : uint8_t {
   kImport,      // Gives the program its signature.
-  kOrder,       // Only for a run: ties side effects to the results, before dead code is dropped.
+  kOrder,       // Ties side effects to the results, before dead code is dropped.
   kInline,      // Leaves the ops that a TPU would run.
   kExpand,      // Leaves the ops that the host has kernels for.
   kSpecialize,  // For one choice of which arguments the replicas share.

@@ -155,6 +155,7 @@ void AddEstimateFlags(CLI::App& app, Options& options) {
       app.add_option("FILE", options.path, "A scenario, or HLO text")->type_name("");
   app.add_option("--shape", options.shape, "Size one buffer, such as 'f32[128,3]{1,0:T(8,128)}'")
       ->excludes(file);
+  AddDestination(app, "--trace", options.trace, "FILE", "Write a trace for Perfetto");
   AddReport(app, options);
 }
 

@@ -50,7 +50,6 @@ MemoryEstimate SummariseMemory(std::vector<LiveRange> buffers, const Chip& chip)
 }
 
 Ints PlaceCores(const Module& module, const Computation& entry, const Target& target) {
-  if (!target.devices.empty()) return target.devices;
   const bool is_mesh = module.partition_count > 1 && target.replicas == target.slice.devices();
   return is_mesh ? PlaceMesh(MeshOfCollectives(entry, target.replicas), target.slice)
                  : Sequence(target.replicas);
@@ -82,8 +81,9 @@ double Estimate::ModelFlopsUtilization(const Chip& chip) const {
 
 absl::StatusOr<Estimate> EstimateModule(const Module& module, const Target& target,
                                         absl::Span<const ValueInfo> parameters) {
+  ASSIGN_OR_RETURN(const Module ordered, RunPasses(Stage::kOrder, module, {}));
   ASSIGN_OR_RETURN(const ComputationPtr inlined,
-                   InlineModule(module, target.replicas, Inlining::kAsOnTpu));
+                   InlineModule(ordered, target.replicas, Inlining::kAsOnTpu));
   Arguments arguments{.info = {parameters.begin(), parameters.end()},
                       .on_host = HostFlags(inlined->parameters.size())};
   for (int64_t index : module.host_parameters) arguments.on_host[index] = true;

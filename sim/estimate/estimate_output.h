@@ -1,4 +1,4 @@
-// A estimate for programs, for the terminal and for the report.
+// An estimate for programs, for the terminal and for the report.
 #pragma once
 
 #include "sim/estimate/scenario_estimate.h"

@@ -6,11 +6,6 @@
 namespace tpusim {
 namespace {
 
-// The distance between the numbers of two chips that are neighbours along an axis.
-int64_t Stride(const Slice& slice, size_t axis) {
-  return Product(IntSpan(slice.topology).subspan(axis + 1));
-}
-
 int64_t CountDistinct(Ints& numbers) {
   std::ranges::sort(numbers);
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
@@ -29,7 +24,7 @@ std::vector<AxisSpan> Spans(IntSpan chips, const Slice& slice) {
   std::vector<AxisSpan> spans;
   for (size_t axis = 0; axis < slice.topology.size(); ++axis) {
     const int64_t length = slice.topology[axis];
-    const int64_t stride = Stride(slice, axis);
+    const int64_t stride = slice.Stride(axis);
     Ints places;
     for (int64_t chip : chips) places.push_back(chip / stride % length);
     const auto count = static_cast<double>(CountDistinct(places));
@@ -88,7 +83,7 @@ Load PermuteLoad(absl::Span<const Ints> pairs, const Target& target) {
     double hops = 0;
     for (size_t axis = 0; axis < axes; ++axis) {
       const int64_t length = slice.topology[axis];
-      const int64_t stride = Stride(slice, axis);
+      const int64_t stride = slice.Stride(axis);
       const int64_t goal = last / stride % length;
       int64_t place = chip / stride % length;
       const bool round = slice.wraps[axis] && 2 * std::abs(goal - place) > length;

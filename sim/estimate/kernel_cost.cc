@@ -37,7 +37,14 @@ KernelCost StraightLineCost(const Computation& computation, const Target& target
   KernelCost cost;
   Amount vector_seconds;
   Amount vmem_bytes;
-  for (const FusedOp& op : Fuse(computation)) {
+  std::vector<bool> is_counted(computation.size());
+  for (FusedOp& op : Fuse(computation)) {
+    // XLA repeats cheap work in each fusion that needs it, but a kernel runs as it is written.
+    std::erase_if(op.parts, [&](const FusedOp::Part& part) {
+      const bool repeats = is_counted[part.instruction->id];
+      is_counted[part.instruction->id] = part.fraction == 1 || repeats;
+      return repeats;
+    });
     const UnitWork work = WorkOf(op, target, [](const Instruction&) { return 1.0; });
     // The interpreter's loads and stores are copies, but a kernel's are part of its arithmetic.
     if (op.IsScalar() || work.matrix_flops + work.vector_flops == 0) continue;

@@ -76,12 +76,10 @@ PricedOp OpPricer::PriceArithmetic(const FusedOp& op, const Amount& bytes) const
   const UnitWork work =
       WorkOf(op, target_, [&](const Instruction& part) { return RealShare(part); });
   // Weights, caches and a scan's stacks are there long before they are needed.
-  double argument_bytes = 0;
-  for (const auto& [value, fraction] : op.reads) {
-    if (value->opcode == Opcode::kParameter && OperandsUpdatedInPlace(*op.root) == 0) {
-      argument_bytes += footprints_.Whole(value).tiled * fraction;
-    }
-  }
+  const auto if_argument = [&](Value value) {
+    return value->opcode == Opcode::kParameter ? footprints_.Whole(value) : Amount();
+  };
+  const double argument_bytes = TrafficOf(op, if_argument, [](Value) { return Amount(); }).tiled;
   return PriceOnCore({.flops = op.matrix != nullptr ? work.matrix_flops : work.vector_flops,
                       .bytes = bytes,
                       .matrix_seconds = work.matrix_seconds},

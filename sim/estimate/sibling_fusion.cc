@@ -6,6 +6,7 @@ namespace tpusim {
 namespace {
 
 constexpr size_t kMaxResults = 16;
+constexpr int64_t kMaxDistance = 8;  // In ops. Results that are written earlier live longer.
 
 bool Writes(const FusedOp& op, Value value) { return std::ranges::count(op.writes, value) > 0; }
 
@@ -32,6 +33,28 @@ bool KeepsInStep(const FusedOp& op, const FusedOp& next) {
     shares |= in_step && (is_fresh || std::ranges::count(op.reads, value, &FusedOp::Read::value));
   }
   return shares;
+}
+
+// Whether `next` must wait for `op`: it reads its results, or overwrites what it reads.
+bool MustFollow(const FusedOp& op, const FusedOp& next) {
+  const auto overwrites = [&](Value value) {
+    return OperandsUpdatedInPlace(*value.instruction) > 0 &&
+           std::ranges::count(op.reads, value->operands[value.index], &FusedOp::Read::value) > 0;
+  };
+  const auto is_fresh = [&](const FusedOp::Read& read) { return Writes(op, read.value); };
+  return IsControlFlow(op.root->opcode) || std::ranges::any_of(next.reads, is_fresh) ||
+         std::ranges::any_of(next.writes, overwrites);
+}
+
+// The nearest of the ops before it that `next` can join.
+FusedOp* FindSibling(std::vector<FusedOp>& before, const FusedOp& next, const OnHost& on_host) {
+  if (!IsLoop(next, on_host)) return nullptr;
+  const int64_t first = std::max<int64_t>(std::ssize(before) - kMaxDistance, 0);
+  for (int64_t i = std::ssize(before) - 1; i >= first; --i) {
+    if (IsLoop(before[i], on_host) && KeepsInStep(before[i], next)) return &before[i];
+    if (MustFollow(before[i], next)) break;
+  }
+  return nullptr;
 }
 
 // `reads_left` counts the ops that have yet to read each value, and the results.
@@ -65,9 +88,8 @@ std::vector<FusedOp> FuseSiblings(const Computation& computation, std::vector<Fu
   }
   std::vector<FusedOp> fused;
   for (FusedOp& op : ops) {
-    if (!fused.empty() && IsLoop(fused.back(), on_host) && IsLoop(op, on_host) &&
-        KeepsInStep(fused.back(), op)) {
-      Absorb(fused.back(), op, reads_left);
+    if (FusedOp* sibling = FindSibling(fused, op, on_host)) {
+      Absorb(*sibling, op, reads_left);
     } else {
       fused.push_back(std::move(op));
     }

@@ -5,7 +5,7 @@
 
 namespace tpusim {
 
-// XLA's multi-output fusion. Ops that follow each other and loop over the same data become one:
+// XLA's multi-output fusion. Ops that are near each other and loop over the same data become one:
 //
 //   y = dot(x, w)    s = logistic(y)    stack = dynamic-update-slice(stack, s, i)    sum(y)
 //

@@ -10,8 +10,8 @@ struct Target {
   int64_t replicas = 1;
   bool highest_precision = false;
 
-  // The slice's device for each core of the program. Without them a partitioned program lies as
-  // JAX would lay its mesh, and any other in the slice's own order.
+  // The slice's device for each core of the program. EstimateModule fills it in: a partitioned
+  // program lies as JAX would lay its mesh, and any other in the slice's own order.
   Ints devices;
 
   absl::string_view precision() const { return highest_precision ? "highest" : "default"; }

@@ -9,13 +9,15 @@ namespace {
 constexpr int64_t kMaxRingChips = 8;
 constexpr int64_t kMaxRingChipsOfOneAxis = 16;
 
-// Up one row and down the next, so that each chip is beside the one before it.
+// Up one row and down the next, so that each chip is beside the one before it. Rows lie along the
+// first axis, as JAX numbers devices, so four chips of 2x4 are a square.
 Ints SnakeOrder(const Slice& slice) {
   Ints order = Sequence(slice.chip.devices);
-  for (auto length = slice.topology.rbegin(); length != slice.topology.rend(); ++length) {
-    const int64_t stride = std::ssize(order);
-    for (int64_t i = stride; i < stride * *length; ++i) {
-      order.push_back(order[i / stride * 2 * stride - 1 - i] + stride);
+  for (size_t axis = 0; axis < slice.topology.size(); ++axis) {
+    const int64_t stride = slice.Stride(axis) * slice.chip.devices;
+    const int64_t row = std::ssize(order);
+    for (int64_t i = row; i < row * slice.topology[axis]; ++i) {
+      order.push_back(order[i / row * 2 * row - 1 - i] + stride);
     }
   }
   return order;

@@ -228,14 +228,6 @@ absl::StatusOr<Slice> SliceInFile(absl::string_view name, const std::filesystem:
 
 }  // namespace
 
-int64_t Slice::DeviceAt(IntSpan coords, int64_t core_on_chip) const {
-  int64_t number = 0;
-  for (size_t axis = 0; axis < topology.size(); ++axis) {
-    number = number * topology[axis] + coords[axis];
-  }
-  return number * chip.devices + core_on_chip;
-}
-
 absl::StatusOr<Slice> ResolveSlice(absl::string_view name, const std::filesystem::path& directory) {
   ASSIGN_OR_RETURN(Slice slice, absl::StrContains(name, kExtension) ? SliceInFile(name, directory)
                                                                     : BuiltInSlice(name));

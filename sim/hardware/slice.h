@@ -58,8 +58,8 @@ struct Slice {
   int64_t chips() const { return Product(topology); }
   int64_t devices() const { return chips() * chip.devices; }
 
-  // `coords` may have zeros for axes that the grid lacks.
-  int64_t DeviceAt(IntSpan coords, int64_t core_on_chip) const;
+  // The distance between the numbers of two chips that are neighbours along an axis.
+  int64_t Stride(size_t axis) const { return Product(IntSpan(topology).subspan(axis + 1)); }
 };
 
 // Takes a Cloud TPU name such as "v4-8" or "v5litepod-16", a topology such as "v5p-4x4x12", or the

@@ -1,94 +1,16 @@
 #include "sim/estimate/estimate.h"
 
-#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "ops/import/hlo/parser.h"
-#include "runtime/passes/pipeline.h"
 #include "sim/estimate/scenario_estimate.h"
 #include "sim/estimate/tiling.h"
-#include "tests/support/status_matchers.h"
+#include "tests/sim/estimate_text.h"
 
 namespace tpusim {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr double kMiB = 1 << 20;
-
-// Round figures and no overheads, so that each expected time can be worked out by hand.
-Target IdealTarget(Ints topology = {1}, bool wraps = false) {
-  Target target;
-  target.slice.chip = {.mxu_size = 128,
-                       .bf16_flops = 1e12,
-                       .int8_ops = 2e12,
-                       .vector_ops = 1e10,
-                       .hbm_bytes_per_device = 1 << 30,
-                       .hbm_bandwidth = 1e18,
-                       .link_bandwidth = 1e9};
-  target.slice.wraps.assign(topology.size(), wraps);
-  target.slice.topology = std::move(topology);
-  target.replicas = target.slice.devices();
-  return target;
-}
-
-constexpr absl::string_view kSum = R"(
-  sum {
-    a = f32[] parameter(0)
-    b = f32[] parameter(1)
-    ROOT c = f32[] add(a, b)
-  })";
-
-Estimate EstimateText(absl::string_view text, const Target& target = IdealTarget()) {
-  const absl::StatusOr<Module> module = ImportHlo(text, /*shapes_only=*/true);
-  const absl::StatusOr<Estimate> estimate =
-      module.ok() ? EstimateModule(*module, target) : module.status();
-  EXPECT_EQ(estimate.status(), absl::OkStatus());
-  return estimate.value_or(Estimate());
-}
-
-// In `body`, M stands for a matrix of 1 MiB.
-Estimate EstimateEntry(absl::string_view body, const Target& target = IdealTarget(),
-                       absl::string_view header = "", absl::string_view callees = "") {
-  const std::string text =
-      absl::StrCat("HloModule m", header, kSum, callees, "\nENTRY main {\n", body, "\n}");
-  return EstimateText(absl::StrReplaceAll(text, {{"= M ", "= f32[512,512] "}}), target);
-}
-
-std::vector<std::string> Names(const Estimate& estimate) {
-  std::vector<std::string> names;
-  for (const OpEstimate& op : estimate.ops) names.push_back(op.name);
-  return names;
-}
-
-void ExpectSeconds(const Estimate& estimate, double seconds) {
-  EXPECT_NEAR(estimate.seconds.tiled, seconds, seconds * 1e-5);
-}
-
-TEST(Slice, NamesCountCoresAndDevicesDiffer) {
-  for (const auto& [name, chips, devices] : {std::tuple{"v3-8", 4, 8},
-                                             {"v4-8", 4, 4},
-                                             {"v5e-16", 16, 16},
-                                             {"v5litepod-16", 16, 16},
-                                             {"v5p-8192", 4096, 4096},
-                                             {"v6e-1", 1, 1},
-                                             {"v2-512", 256, 512},
-                                             {"tpu7x-8", 4, 8}}) {
-    ASSERT_OK_AND_ASSIGN(const Slice slice, ResolveSlice(name));
-    EXPECT_EQ(slice.name, name);
-    EXPECT_EQ(slice.chips(), chips) << name;
-    EXPECT_EQ(slice.devices(), devices) << name;
-  }
-  ExpectError(ResolveSlice("v5e-17"), {"'v5e-17'", "did you mean", "v5e-256"});
-  ExpectError(ResolveSlice("tpu7-8"), {"did you mean 'tpu7x-8'"});
-}
-
-TEST(Slice, ComesFromAFile) {
-  const std::filesystem::path folder = TPUSIM_SOURCE_DIR "/configs";
-  EXPECT_THAT(ResolveSlice("v5e.json", folder)->topology, ElementsAre(2, 4));
-  EXPECT_THAT(ResolveSlice("v5e.json:v5e-128", folder)->wraps, ElementsAre(false, true));
-  ExpectError(ResolveSlice("../scenarios/pad.json", folder), {"pad.json", "unknown key"});
-}
 
 TEST(Tiling, RoundsTheMinorDimensionsUp) {
   for (const auto& [text, tpu, bytes] :
@@ -101,6 +23,9 @@ TEST(Tiling, RoundsTheMinorDimensionsUp) {
         {"pred[8,128]{1,0:T(8,128)E(32)}", "v4-8", 8 * 128 * 4},
         {"f32[]", "v3-8", 256 * 4},
         {"f32[1025]", "v4-8", 2048 * 4},
+        {"f8e5m2[256,256]", "v5e-1", 256 * 256},
+        {"s4[256,256]", "v5e-1", 256 * 256 / 2},
+        {"f4e2m1fn[256,256]", "tpu7x-8", 256 * 256 / 2},
         {"f32[0,5]", "v4-8", 0}}) {
     ASSERT_OK_AND_ASSIGN(const auto parsed, ParseShapeAndLayout(text));
     const Layout layout = WithDefaultTile(parsed.first, parsed.second, ResolveSlice(tpu)->chip);
@@ -119,11 +44,11 @@ TEST(Tiling, HintsAtABetterOrderOrSize) {
 
 TEST(EstimateTime, MatrixUnitPadsAndMakesPasses) {
   const auto dot = [](const char* type, int depth, const char* extra = "") {
-    return EstimateEntry(absl::Substitute(R"(
+    return EstimateMain(absl::Substitute(R"(
       a = $0[256,$1] parameter(0)
       b = $0[$1,256] parameter(1)
       ROOT c = $0[256,256] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}$2)",
-                                          type, depth, extra));
+                                         type, depth, extra));
   };
   const double pass = 2.0 * 256 * 256 * 256 / 1e12;
   ExpectSeconds(dot("f32", 256), pass);
@@ -137,8 +62,45 @@ TEST(EstimateTime, MatrixUnitPadsAndMakesPasses) {
   EXPECT_EQ(padded.matrix_flops, 2.0 * 256 * 256 * 192);
 }
 
+TEST(EstimateTime, NarrowAndComplexTypesHaveTheirRates) {
+  const auto passes = [](const char* type, const char* result, const char* tpu) {
+    const Target target{*ResolveSlice(tpu)};
+    const auto matrix_seconds = [&](const char* in, const char* out) {
+      return EstimateMain(absl::Substitute(R"(
+        a = $0[512,512] parameter(0)
+        ROOT c = $1[512,512] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0})",
+                                           in, out),
+                          target)
+          .ops.at(0)
+          .matrix_seconds.tiled;
+    };
+    return matrix_seconds(type, result) / matrix_seconds("bf16", "bf16");
+  };
+  EXPECT_DOUBLE_EQ(passes("s4", "s32", "v5e-1"), 0.25);
+  EXPECT_DOUBLE_EQ(passes("s4", "s32", "v4-8"), 1);
+  EXPECT_DOUBLE_EQ(passes("s8", "s32", "tpu7x-8"), 1);
+  EXPECT_DOUBLE_EQ(passes("f8e4m3fn", "f32", "tpu7x-8"), 0.5);
+  EXPECT_DOUBLE_EQ(passes("f4e2m1fn", "f32", "tpu7x-8"), 0.5);
+  EXPECT_DOUBLE_EQ(passes("f8e4m3fn", "f32", "v6e-1"), 1);
+  EXPECT_DOUBLE_EQ(passes("c64", "c64", "v6e-1"), 4);
+  ExpectSeconds(EstimateMain("z = c64[1000] parameter(0)\nROOT y = c64[1000] multiply(z, z)"),
+                6 * 1000 / 1e10);
+}
+
+TEST(EstimateTime, SiblingsShareOnePass) {
+  const Estimate estimate = EstimateMain(R"(
+    x = M parameter(0)
+    zero = f32[] constant(0)
+    squares = M multiply(x, x)
+    first = f32[512] reduce(x, zero), dimensions={1}, to_apply=sum
+    second = f32[512] reduce(squares, zero), dimensions={1}, to_apply=sum
+    ROOT both = (f32[512], f32[512]) tuple(first, second))");
+  ASSERT_EQ(estimate.ops.size(), 1);
+  EXPECT_EQ(estimate.ops[0].bytes.tiled, kMiB + 2 * 512 * 4);
+}
+
 TEST(EstimateTime, FusedValuesNeverReachMemory) {
-  const Estimate estimate = EstimateEntry(R"(
+  const Estimate estimate = EstimateMain(R"(
     x = M parameter(0)
     w = M parameter(1)
     e = M exponential(x)
@@ -150,7 +112,7 @@ TEST(EstimateTime, FusedValuesNeverReachMemory) {
 }
 
 TEST(EstimateTime, ASoftmaxStoresOnlyItsScores) {
-  const Estimate estimate = EstimateEntry(R"(
+  const Estimate estimate = EstimateMain(R"(
     x = M parameter(0)
     zero = f32[] constant(0)
     scores = M dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
@@ -164,7 +126,7 @@ TEST(EstimateTime, ASoftmaxStoresOnlyItsScores) {
 }
 
 TEST(EstimateTime, ASliceReadsOnlyItsPart) {
-  const Estimate estimate = EstimateEntry(R"(
+  const Estimate estimate = EstimateMain(R"(
     x = f32[8,512,512] parameter(0)
     s = f32[1,512,512] slice(x), slice={[2:3],[0:512],[0:512]}
     ROOT n = f32[1,512,512] negate(s))");
@@ -173,7 +135,7 @@ TEST(EstimateTime, ASliceReadsOnlyItsPart) {
 
 TEST(EstimateTime, CollectivesFollowTheTopology) {
   const auto collective = [](absl::string_view root, const Target& target) {
-    return EstimateEntry(absl::StrCat("x = M parameter(0)\nROOT y = ", root), target);
+    return EstimateMain(absl::StrCat("x = M parameter(0)\nROOT y = ", root), target);
   };
   const double link = kMiB / 1e9;
   const char* gather = "f32[2048,512] all-gather(x), dimensions={0}, replica_groups={}";
@@ -202,8 +164,8 @@ TEST(EstimateTime, AllReduceWithItsOwnSliceIsAReduceScatter) {
     zero = u32[] constant(0)
     all = M all-reduce(x), replica_groups={}, to_apply=sum
     ROOT own = f32[128,512] dynamic-slice(all, start, zero), dynamic_slice_sizes={128,512})";
-  const Estimate own = EstimateEntry(absl::Substitute(kBody, "replica-id()"), IdealTarget({4}));
-  const Estimate any = EstimateEntry(absl::Substitute(kBody, "parameter(1)"), IdealTarget({4}));
+  const Estimate own = EstimateMain(absl::Substitute(kBody, "replica-id()"), IdealTarget({4}));
+  const Estimate any = EstimateMain(absl::Substitute(kBody, "parameter(1)"), IdealTarget({4}));
   EXPECT_EQ(own.ops.at(0).opcode, "reduce-scatter");
   EXPECT_EQ(any.ops.at(0).opcode, "all-reduce");
   ExpectSeconds(own, any.seconds.tiled / 2);
@@ -228,15 +190,15 @@ Estimate Loop(int start, int step, absl::string_view direction, absl::string_vie
       ROOT go = pred[] compare(i, n), direction=$1
     })",
                                                step, direction);
-  return EstimateEntry(absl::Substitute(R"(
+  return EstimateMain(absl::Substitute(R"(
     x = M parameter(0)
     i = s32[] constant($0)
     n = s32[] $1
     s = (s32[], s32[], f32[512,512]) tuple(i, n, x)
     loop = (s32[], s32[], f32[512,512]) while(s), condition=test, body=body
     ROOT y = M get-tuple-element(loop), index=2)",
-                                        start, limit),
-                       IdealTarget(), "", callees);
+                                       start, limit),
+                      IdealTarget(), "", callees);
 }
 
 TEST(EstimateTime, LoopsCountByTheirTrips) {
@@ -272,10 +234,10 @@ TEST(EstimateTime, RefusesLoopsThatNoNumberCanHold) {
 
 TEST(EstimateTime, PallasCallsStateTheirCost) {
   const auto call = [](absl::string_view config) {
-    return EstimateEntry(absl::StrCat(R"(
+    return EstimateMain(absl::StrCat(R"(
       x = M parameter(0)
       ROOT k = M custom-call(x), custom_call_target="tpu_custom_call", backend_config=)",
-                                      config));
+                                     config));
   };
   const Estimate stated = call(
       R"({"custom_call_config": {"cost_estimate": {"flops": "3000000000", "bytes_accessed": 7}}})");
@@ -286,7 +248,7 @@ TEST(EstimateTime, PallasCallsStateTheirCost) {
 }
 
 TEST(EstimateMemory, DeadBuffersAreFreed) {
-  const Estimate estimate = EstimateEntry(R"(
+  const Estimate estimate = EstimateMain(R"(
     x = M parameter(0)
     a = M dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
     b = M dot(a, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
@@ -299,8 +261,8 @@ TEST(EstimateMemory, DeadBuffersAreFreed) {
 TEST(EstimateMemory, DonatedArgumentsAreReused) {
   constexpr absl::string_view kDonation = ", input_output_alias={ {}: (0, {}, may-alias) }";
   constexpr absl::string_view kNegate = "x = M parameter(0)\nROOT y = M negate(x)";
-  EXPECT_EQ(EstimateEntry(kNegate).memory.peak.tiled, 2 * kMiB);
-  EXPECT_EQ(EstimateEntry(kNegate, IdealTarget(), kDonation).memory.peak.tiled, kMiB);
+  EXPECT_EQ(EstimateMain(kNegate).memory.peak.tiled, 2 * kMiB);
+  EXPECT_EQ(EstimateMain(kNegate, IdealTarget(), kDonation).memory.peak.tiled, kMiB);
 
   constexpr absl::string_view kUpdate = R"(
     cache = M parameter(0)
@@ -308,18 +270,18 @@ TEST(EstimateMemory, DonatedArgumentsAreReused) {
     zero = s32[] constant(0)
     ROOT y = M dynamic-update-slice(cache, row, zero, zero))";
   const double row = kMiB / 64;
-  EXPECT_EQ(EstimateEntry(kUpdate).ops.at(0).bytes.tiled, 2 * kMiB + 2 * row);
-  EXPECT_EQ(EstimateEntry(kUpdate, IdealTarget(), kDonation).ops.at(0).bytes.tiled, 2 * row);
+  EXPECT_EQ(EstimateMain(kUpdate).ops.at(0).bytes.tiled, 2 * kMiB + 2 * row);
+  EXPECT_EQ(EstimateMain(kUpdate, IdealTarget(), kDonation).ops.at(0).bytes.tiled, 2 * row);
 }
 
 TEST(EstimateMemory, AReturnedArgumentIsCopied) {
-  const Estimate estimate = EstimateEntry("x = M parameter(0)\nROOT y = M copy(x)");
+  const Estimate estimate = EstimateMain("x = M parameter(0)\nROOT y = M copy(x)");
   EXPECT_EQ(estimate.ops.at(0).bytes.tiled, 2 * kMiB);
   EXPECT_EQ(estimate.memory.peak.tiled, 2 * kMiB);
 }
 
 TEST(EstimateMemory, StatedTilesCountAndAreBlamed) {
-  const Estimate estimate = EstimateEntry(R"(
+  const Estimate estimate = EstimateMain(R"(
     x = f32[4194304,2]{1,0:T(8,128)} parameter(0)
     ROOT y = f32[4194304,2] negate(x))");
   EXPECT_FALSE(estimate.memory.fits());

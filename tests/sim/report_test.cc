@@ -118,6 +118,27 @@ TEST_F(RunFilesTest, ATraceHasEachKindOfSpanInOrder) {
                                                 {"wait", 9}}));
 }
 
+TEST_F(RunFilesTest, AnEstimatesTraceShowsWhatOverlaps) {
+  Write("two.hlo", R"(HloModule m, replica_count=2
+    ENTRY main { x = f32[4096,4096] parameter(0)
+      sent = f32[4096,4096] collective-permute(x), source_target_pairs={{0,1}}
+      y = f32[4096,4096] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      ROOT both = (f32[4096,4096], f32[4096,4096]) tuple(sent, y) })");
+  Run({"estimate", Path("two.hlo"), "--trace", Path("t.json")});
+  ASSERT_OK_AND_ASSIGN(const Json trace, Json::Load(Path("t.json")));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Json> events, trace.Get("traceEvents")->Items());
+  std::map<std::string, std::pair<double, double>> spans;
+  for (const Json& event : events) {
+    if (!event.Find("cat")) continue;
+    const double start = *event.Get("ts")->AsDouble();
+    spans[*event.GetString("name")] = {start, start + *event.Get("dur")->AsDouble()};
+  }
+  EXPECT_LE(spans.at("sent").first, spans.at("y").first);
+  EXPECT_LT(spans.at("y").first, spans.at("sent").second);
+  EXPECT_NEAR(spans.at("step").second, std::max(spans["sent"].second, spans["y"].second), 0.01);
+  ExpectRefusal(Tpusim({"estimate", "--shape", "f32[3]", "--trace", Path("t.json")}), {"--trace"});
+}
+
 TEST_F(RunFilesTest, ALargePodIsSummarised) {
   Write("pod.json", R"({"tpu": "v5p-8192", "outputs": ["x"],
                                             "inputs": [{"name": "x", "value": 1}]})");
