@@ -13,7 +13,7 @@ class TpuSimplifier : public Simplifier {
     // Barriers keep what is recomputed apart from its first computation. What states its tiles
     // comes from a compiler that has decided already.
     if (op.opcode == Opcode::kOptBarrier || (op.origin && !op.origin->tiled_layouts.empty())) {
-      return Builder::Emit(std::move(op));
+      return EmitAsItIs(std::move(op));
     }
     if (op.opcode == Opcode::kCopy) return op.operands;
     if (op.opcode == Opcode::kWhile) {
@@ -21,15 +21,20 @@ class TpuSimplifier : public Simplifier {
       // another.
       for (Value& state : op.operands) {
         if (state->opcode != Opcode::kBroadcast) continue;
-        state = Builder::Emit({state->opcode,
-                               state->operands,
-                               state->shapes,
-                               state->attributes,
-                               {},
-                               state->origin})[0];
+        state = EmitAsItIs({state->opcode,
+                            state->operands,
+                            state->shapes,
+                            state->attributes,
+                            {},
+                            state->origin})[0];
       }
     }
     return Simplifier::Emit(std::move(op));
+  }
+
+ private:
+  Values EmitAsItIs(Instruction op) {
+    return Builder::Emit(std::move(op));  // NOLINT(bugprone-parent-virtual-call)
   }
 };
 

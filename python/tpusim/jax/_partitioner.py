@@ -11,7 +11,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-import jaxlib._hlo as _hlo
+import jaxlib._hlo as _hlo  # type: ignore[import-not-found, unused-ignore]
 import numpy as np
 from jax.extend import backend
 from jax.extend.mlir import ir
