@@ -15,10 +15,14 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT TPUSIM_SANITIZE)
 endif()
 set_source_files_properties(
   cpu/copy/interleave.cc cpu/copy/tile_copy.cc cpu/gemm/convolution.cc cpu/gemm/gemm.cc cpu/gemm/gemm_shortcuts.cc
-  cpu/gemm/gemm_tiles.cc cpu/linalg/triangular_solve.cc cpu/loop/lanes.cc
+  cpu/gemm/gemm_tiles.cc cpu/gemm/narrow_gemm.cc cpu/indexing.cc cpu/linalg/triangular_solve.cc cpu/loop/lanes.cc
   cpu/loop/loop_program.cc cpu/loop/transcendental.cc cpu/random.cc cpu/sort.cc cpu/window.cc
   tensor/view.cc
   PROPERTIES COMPILE_OPTIONS "${vector_options}" SKIP_PRECOMPILE_HEADERS ON)
+
+# Otherwise each product of two complex numbers tests for infinities, which no transform survives.
+set_source_files_properties(cpu/fft.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "${vector_options};$<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>")
 
 # Eigen's templates take long to compile, and gain little from more than this.
 set_source_files_properties(cpu/linalg/factorizations.cc

@@ -23,7 +23,8 @@ const KernelDef& KernelOf(Opcode opcode) {
     for (const KernelDefs& family :
          {KernelDefs{{Opcode::kFusion, PrepareFusion}}, ConvolutionKernels(),
           FactorizationKernels(), FftKernels(), IndexingKernels(), TriangularSolveKernels(),
-          RandomKernels(), ReduceKernels(), SmallKernels(), SortKernels(), WindowKernels()}) {
+          RaggedDotKernels(), RandomKernels(), ReduceKernels(), SmallKernels(), SortKernels(),
+          WindowKernels()}) {
       for (const KernelDef& def : family) by_opcode[static_cast<int>(def.opcode)] = def;
     }
     return by_opcode;

@@ -12,9 +12,9 @@ struct CompileOptions {
   // more.
   bool round_products = true;
 
-  // Products get their operands in bf16 where those fit, even if the processor has no bf16
-  // instructions. This lets any machine test that path.
-  bool keep_bf16_operands = false;
+  // Products get their operands in bf16 or as bytes where those fit, even if the product is small
+  // or the processor has no instructions for them. This is for tests.
+  bool keep_narrow_operands = false;
 
   // Sees the module after each pass.
   std::function<void(absl::string_view pass, const Module& module)> observe;

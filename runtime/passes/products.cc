@@ -1,6 +1,6 @@
 #include "ops/defs/products.h"
 
-#include "ops/cpu/gemm/onednn.h"
+#include "ops/cpu/gemm/gemm_tiles.h"
 #include "ops/defs/op_table.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/rewrite.h"
@@ -8,6 +8,8 @@
 
 namespace tpusim {
 namespace {
+
+constexpr std::array kProducts = {Opcode::kDot, Opcode::kRaggedDot, Opcode::kConvolution};
 
 int64_t DepthOf(const Instruction& dot) {
   return Product(Pick(dot.operand_shape(0).dims, dot.attrs().lhs_contracting));
@@ -69,8 +71,7 @@ class ProductExpander {
 
  private:
   Values Translate(const Instruction& op, Values operands) {
-    if (op.opcode == Opcode::kDot || op.opcode == Opcode::kConvolution)
-      return {ExpandProduct(op, operands)};
+    if (std::ranges::count(kProducts, op.opcode) > 0) return {ExpandProduct(op, operands)};
     if (op.opcode == Opcode::kSlice && operands[0]->opcode == Opcode::kDot &&
         op.operands[0]->opcode == Opcode::kDot && readers_[op.operands[0]->id] == 1 &&
         !operands[0]->IsDynamic()) {
@@ -82,7 +83,6 @@ class ProductExpander {
   }
 
   Value ExpandProduct(const Instruction& op, Values operands) {
-    constexpr double kMinLibraryFlops = 1 << 20;
     const DType lane = LaneType(op.shape().type);
     const auto is_rounded = [&](Value x) {
       return x.type() == DType::kF32 && options_.round_products &&
@@ -91,10 +91,14 @@ class ProductExpander {
     const auto fits_bf16 = [&](Value x) { return x.type() == DType::kBF16 || is_rounded(x); };
     const std::optional<int> vector = op.opcode == Opcode::kDot ? VectorOperand(op) : std::nullopt;
     const bool is_outer = op.opcode == Opcode::kDot && !op.IsDynamic() && DepthOf(op) == 1;
-    const bool in_bf16 =
-        lane == DType::kF32 && !vector && !is_outer && std::ranges::all_of(operands, fits_bf16) &&
-        (options_.keep_bf16_operands || (Flops(op) >= kMinLibraryFlops && onednn::HasBFloat16()));
-    for (Value& x : operands) {
+    const bool is_plain = !vector && !is_outer && op.opcode != Opcode::kRaggedDot;
+    if (is_plain && op.opcode == Opcode::kDot && !op.IsDynamic() && lane == DType::kS32 &&
+        operands[0].type() == DType::kS8 && operands[1].type() == DType::kS8 &&
+        StaysNarrow(op, DType::kU8, DType::kS8))
+      return b_.Convert(ProductOfBytes(op, operands), op.shape().type);
+    const bool in_bf16 = is_plain && lane == DType::kF32 && fits_bf16(operands[0]) &&
+                         fits_bf16(operands[1]) && StaysNarrow(op, DType::kBF16, DType::kBF16);
+    for (Value& x : absl::MakeSpan(operands).first(2)) {
       if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x, b_);
       x = b_.Convert(x, in_bf16 ? DType::kBF16 : lane);
     }
@@ -103,6 +107,30 @@ class ProductExpander {
                               ? MultiplyAndSum(op, operands, *vector)
                               : b_.Op(op.opcode, operands, op.attrs(), {op.shape().WithType(lane)});
     return b_.Convert(product, op.shape().type);
+  }
+
+  bool StaysNarrow(const Instruction& op, DType lhs, DType rhs) const {
+    constexpr double kMinFlops = 1 << 14;  // Below this, narrowing takes longer than it saves.
+    return options_.keep_narrow_operands || (Flops(op) >= kMinFlops && MultipliesWords(lhs, rhs));
+  }
+
+  // Processors multiply unsigned bytes by signed ones, so x w is taken as (x + 128) w - 128 sum(w).
+  Value ProductOfBytes(const Instruction& dot, ValueSpan operands) {
+    const Attributes& attrs = dot.attrs();
+    const Value x = b_.Convert(operands[0], DType::kS32);
+    const Value raised = b_.Convert(b_.Op(Opcode::kAdd, {x, b_.Like(x, 128.0)}), DType::kU8);
+    const Value product =
+        b_.Op(Opcode::kDot, {raised, operands[1]}, attrs, {dot.shape().WithType(DType::kS32)});
+    const Value sums =
+        b_.Reduce(Opcode::kAdd, b_.Convert(operands[1], DType::kS32), attrs.rhs_contracting);
+    const Ints columns = RhsFreeDims(dot);
+    Ints places = Complement(operands[1].rank(), attrs.rhs_contracting);
+    for (int64_t& d : places) {
+      d = Contains(columns, d) ? dot.shape().rank() - std::ssize(columns) + IndexOf(columns, d)
+                               : IndexOf(attrs.rhs_batch, d);
+    }
+    const Value excess = b_.Op(Opcode::kMultiply, {sums, b_.Like(sums, 128.0)});
+    return b_.Op(Opcode::kSubtract, {product, b_.Broadcast(excess, b_.SizesOf(product), places)});
   }
 
   // The gradient of a concatenate often wants only part of a product, and the rest need not be
@@ -178,11 +206,11 @@ class ProductExpander {
 
 absl::Status SplitHighPrecision(Module& module, const PassContext& context) {
   if (!context.options.round_products) return absl::OkStatus();
-  return RewriteEach(module, {Opcode::kDot, Opcode::kConvolution}, Simplifying::kNo, InThreePasses);
+  return RewriteEach(module, kProducts, Simplifying::kNo, InThreePasses);
 }
 
 absl::Status ExpandProducts(Module& module, const PassContext& context) {
-  if (!module.entry->Contains(Opcode::kDot) && !module.entry->Contains(Opcode::kConvolution))
+  if (std::ranges::none_of(kProducts, [&](Opcode one) { return module.entry->Contains(one); }))
     return absl::OkStatus();
   ASSIGN_OR_RETURN(module.entry, ProductExpander(context.options).Run(*module.entry));
   return absl::OkStatus();

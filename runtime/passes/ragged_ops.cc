@@ -17,6 +17,12 @@ Ints LeadingDims(const Attributes& attrs, int rank, int64_t ragged) {
   return Join({attrs.lhs_batch, peers});
 }
 
+// Its kernel takes real numbers in fixed shapes, with one list of group sizes.
+bool HasKernel(const Instruction& dot) {
+  return !dot.IsDynamic() && dot.attrs().lhs_batch.empty() && dot.operands[2].rank() == 1 &&
+         !IsComplex(dot.shape().type);
+}
+
 // The left operand gets a last dimension of groups, and is zero outside each group's rows. With
 // group sizes [1, 2], the rows [a, b, c] become [[a, 0], [0, b], [0, c]].
 Value ExpandRaggedDot(const Instruction& op, Builder& b) {
@@ -92,7 +98,8 @@ Value ExpandRaggedAllToAll(const Instruction& op, Builder& b) {
 
 absl::Status ExpandRaggedOps(Module& module, const PassContext& /*context*/) {
   return RewriteEach(module, {Opcode::kRaggedDot, Opcode::kRaggedAllToAll}, Simplifying::kNo,
-                     [](const Instruction& op, Builder& b) {
+                     [](const Instruction& op, Builder& b) -> std::optional<Values> {
+                       if (op.opcode == Opcode::kRaggedDot && HasKernel(op)) return std::nullopt;
                        return Values{op.opcode == Opcode::kRaggedDot ? ExpandRaggedDot(op, b)
                                                                      : ExpandRaggedAllToAll(op, b)};
                      });

@@ -166,8 +166,8 @@ class Grouper {
       const Value total = op.operands[1 - side];
       const Value dot = product->opcode == Opcode::kTranspose ? product->operands[0] : product;
       if (out_.kind[product->id] == FusionKind::kDot && dot->opcode == Opcode::kDot &&
-          dot->operands[0].type() == dot.type() && !out_.is_view[total->id] &&
-          total->opcode != Opcode::kConstant && stages_[product->id] == stages_[op.id]) {
+          !out_.is_view[total->id] && total->opcode != Opcode::kConstant &&
+          stages_[product->id] == stages_[op.id]) {
         return product;
       }
     }

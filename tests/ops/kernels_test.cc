@@ -218,6 +218,15 @@ TEST(Products, ARaggedDotGivesEachGroupOfRowsItsOwnMatrix) {
       "s32[4,1] {{10}, {60}, {90}, {0}}");
 }
 
+TEST(Products, ARaggedDotSumsEachGroupOfTermsApart) {
+  EXPECT_EQ(
+      RunOp(R"(f32[3,2,1] ragged-dot(a, b, c), lhs_contracting_dims={1}, rhs_contracting_dims={0},
+                  lhs_ragged_dims={1})",
+            {"f32[2,4] {{1, 2, 3, nan}, {4, 5, 6, nan}}", "f32[4,1] {{10}, {20}, {30}, {inf}}",
+             "s32[3] {1, 0, 2}"}),
+      "f32[3,2,1] {{{10}, {40}}, {{0}, {0}}, {{130}, {280}}}");
+}
+
 TEST(BoundedSizes, AFixedOperandIsCutToTheRealSize) {
   EXPECT_EQ(RunText("a = f32[<=4] parameter(0) b = f32[4] parameter(1) ROOT c = f32[<=4] add(a, b)",
                     {"f32[2] {1, 2}", "f32[4] {10, 20, 30, 40}"}),

@@ -1,7 +1,8 @@
 // Where a TPU's arithmetic is not plain IEEE, and where the choice of a kernel must not show.
 #include <cmath>
 
-#include "ops/cpu/gemm/library_product.h"
+#include "ops/cpu/gemm/narrow_gemm.h"
+#include "ops/cpu/gemm/onednn.h"
 #include "ops/cpu/kernel/subnormals.h"
 #include "tests/support/evaluator.h"
 #include "tests/support/random.h"
@@ -146,33 +147,36 @@ TEST(Kernels, AgreeWithTheEvaluatorOnWhereAnInfinityGoes) {
 }
 
 TEST(Kernels, OneDnnGetsNoOddNumberOfBFloat16Terms) {
-  EXPECT_FALSE(onednn::MakeProduct({DType::kBF16, 64, 33, 64, false, false}));
   EXPECT_FALSE(
       onednn::MakeConvolution({DType::kBF16, {1, 64, 6}, {1, 3, 16}, {1, 64, 16}, 2, {{}}}));
 }
 
-// Programs give oneDNN only bf16 products, which few processors run. f32 takes the same way.
-TEST(Kernels, TheLibrarysProductIsOurOwnInEveryLayout) {
+TEST(Kernels, NarrowOperandsGiveWhatWideOnesDoInEveryLayout) {
   Random random(2);
   Worker worker;
-  for (int64_t trial = 0; trial < 24; ++trial) {
+  for (int64_t trial = 0; trial < 120; ++trial) {
     const auto layout = [&](const Ints& dims) {
       const Ints order = random.Permutation(3);
       const View view = View::Dense(Pick(dims, order)).Select(InversePermutation(order));
       return Gemm::Matrices{view.Select({0}), view.Select({1}), view.Select({2})};
     };
-    const int64_t rows = trial % 2 == 0 ? 512 : 7;
-    Gemm gemm{DType::kF32, layout({2, rows, 5}), layout({2, 5, 9}), layout({2, rows, 9})};
+    const int64_t rows = random.Between(1, 60);
+    const int64_t depth = random.Of({2, 4, 7, 12, 64, 2056});
+    const int64_t columns = random.Between(1, 80);
+    const bool in_bytes = trial % 2 == 0;
+    Gemm gemm{in_bytes ? DType::kS32 : DType::kF32, layout({2, rows, depth}),
+              layout({2, depth, columns}), layout({2, rows, columns})};
+    // Some leave out a first element, so that the words are not aligned.
+    const Shape left(in_bytes ? DType::kU8 : DType::kBF16, {2 * rows * depth});
+    const Tensor a =
+        random.Elements({left.type, {left.elements() + 1}}, 9).Alias(left, trial % 3 / 2);
+    const Tensor b = random.Elements({in_bytes ? DType::kS8 : left.type, {2 * depth * columns}}, 9);
+    const Tensor narrow({gemm.type, {2 * rows * columns}});
+    const Tensor wide(narrow.shape());
+    NarrowGemm(gemm, a.shape(), b.shape()).Run(a, b, narrow.data(), worker);
     gemm.Arrange();
-    const Tensor a = random.Elements({DType::kF32, {2 * rows * 5}}, 9);
-    const Tensor b = random.Elements({DType::kF32, {2 * 5 * 9}}, 9);
-    const Tensor ours({DType::kF32, {2 * rows * 9}});
-    const Tensor theirs(ours.shape());
-    gemm.Run(a.data(), b.data(), ours.data(), worker);
-    const std::optional<LibraryProduct> library = LibraryProduct::Make(gemm, DType::kF32);
-    ASSERT_TRUE(library);
-    library->Run(a, b, theirs, worker);
-    EXPECT_TRUE(Agree({{{theirs}}}, {{{ours}}})) << trial;
+    gemm.Run(Widen(a, worker).data(), Widen(b, worker).data(), wide.data(), worker);
+    EXPECT_TRUE(Agree({{{narrow}}}, {{{wide}}})) << trial;
   }
 }
 

@@ -349,7 +349,7 @@ absl::StatusOr<RandomProgram> RandomProgram::Make(uint64_t seed) {
       setting.max_elements > 3000 ? random.Between(1, 2) : random.Of({1, 2, 3, 4, 6});
   RandomProgram program{.module = {.name = "random"}};
   program.settings = {{.replicas = setting.replicas, .threads = random.Of({1, 1, 1, 3})},
-                      {.round_products = random.OneIn(2), .keep_bf16_operands = random.OneIn(4)}};
+                      {.round_products = random.OneIn(2), .keep_narrow_operands = random.OneIn(3)}};
   ASSIGN_OR_RETURN(program.module.entry, ProgramWriter(setting, 0, true).WriteEntry());
   program.arguments = std::move(setting.arguments);
   return program;

@@ -5,8 +5,7 @@
 // strides over the input, and are never written out.
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
-#include "ops/cpu/gemm/dot.h"
-#include "ops/cpu/gemm/gemm.h"
+#include "ops/cpu/gemm/narrow_gemm.h"
 #include "ops/cpu/gemm/onednn.h"
 #include "ops/cpu/kernel/kernel_def.h"
 #include "ops/defs/op_table.h"
@@ -82,7 +81,7 @@ std::optional<Kernel> LibraryKernel(const Instruction& op, const Geometry& geome
         output.IsContiguous() ? call.result() : worker.Allocate(call.result().shape());
     const auto operand = [&](int i, const View& view) {
       const Tensor dense = Densify(call.operand(i), view, worker);
-      return type == DType::kF32 ? WidenBFloat16(dense, worker) : dense;
+      return type == DType::kF32 ? Widen(dense, worker) : dense;
     };
     (*convolve)(operand(0, images), operand(1, kernel), result, worker);
     if (!output.IsContiguous())
@@ -127,11 +126,12 @@ Kernel ProductKernel(const Instruction& op, Geometry geometry) {
   gemm.b.columns = geometry.kernel.Select({kOutputFeature});
   gemm.c.rows = geometry.output.Select(Join({{kBatch}, geometry.spatial}));
   gemm.c.columns = geometry.output.Select({kFeature});
-  gemm.Arrange();
-  return Kernel{[=, zero = Tensor::Scalar(gemm.type, 0.0)](const KernelCall& call) {
-    const Tensor images = WidenBFloat16(call.operand(0), call.worker);
-    gemm.Run(PadView(images, View::Dense(images.dims()), padding, zero, call.worker).data(),
-             WidenBFloat16(call.operand(1), call.worker).data(), call.result().data(), call.worker);
+  const DType type = op.operand_shape(0).type;
+  return Kernel{[product = NarrowGemm(gemm, {type, padded}, op.operand_shape(1)), padding,
+                 zero = Tensor::Scalar(type, 0.0)](const KernelCall& call) {
+    const Tensor& images = call.operand(0);
+    product.Run(PadView(images, View::Dense(images.dims()), padding, zero, call.worker),
+                call.operand(1), call.result().data(), call.worker);
   }};
 }
 

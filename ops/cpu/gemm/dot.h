@@ -8,7 +8,4 @@ namespace tpusim {
 // A dot of two views and a transpose of its result, which may then be added to a parameter.
 absl::StatusOr<Kernel> PrepareDotFusion(const Computation& fused);
 
-// An f32 copy of a bf16 tensor, for the shapes that oneDNN declines. Other types pass through.
-Tensor WidenBFloat16(const Tensor& tensor, Worker& worker);
-
 }  // namespace tpusim

@@ -75,6 +75,8 @@ View Concatenated(std::initializer_list<const View*> parts) {
   return whole;
 }
 
+bool Gemm::IsTiny() const { return !in_words && WorkOf(*this) <= kMaxPlainWork; }
+
 void Gemm::Arrange() {
   FollowMemory(c.rows, a.rows);
   FollowMemory(c.columns, b.columns);
@@ -83,13 +85,14 @@ void Gemm::Arrange() {
   const int64_t rows = c.rows.elements();
   const int64_t columns = c.columns.elements();
   swapped = columns < 4 || rows < 4 ? columns < rows && columns < 4 : c.rows.column_stride() == 1;
+  swapped &= !in_words || IsFloat(type);  // The bytes of a are unsigned, and those of b signed.
   if (swapped) {
     std::swap(a, b);
     for (Matrices* matrices : {&a, &b, &c}) std::swap(matrices->rows, matrices->columns);
   }
   FollowMemory(a.columns, b.rows);
   for (Matrices* matrices : {&a, &b, &c}) matrices->batch = matrices->batch.Merged(2);
-  if (const int64_t work = WorkOf(*this); work > 0 && work <= kMaxPlainWork) {
+  if (WorkOf(*this) > 0 && IsTiny()) {
     for (Matrices* matrices : {&a, &b, &c}) matrices->elements = ElementOffsets(*matrices);
   }
 }
@@ -106,7 +109,7 @@ void Gemm::Run(const std::byte* a_data, const std::byte* b_data, std::byte* c_da
   if (swapped) std::swap(a_data, b_data);
   const auto multiply = [&](int64_t first, int64_t count, Worker& helper) {
     const Starts starts(*this, first, count);
-    if (work <= kMaxPlainWork) {
+    if (!a.elements.empty()) {
       return VisitProductType(type, [&]<class T>(T) {
         MultiplyPlainly(*this, starts, reinterpret_cast<const T*>(a_data),
                         reinterpret_cast<const T*>(b_data), reinterpret_cast<T*>(c_data));

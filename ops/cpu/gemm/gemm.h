@@ -16,7 +16,8 @@ struct Gemm {
 
   DType type;  // A lane type.
   Matrices a, b, c;
-  bool adds = false;  // To what c holds.
+  bool adds = false;      // To what c holds.
+  bool in_words = false;  // Each element of a and b holds several terms; see narrow_gemm.h.
 
   // Puts it into the form that runs fastest. Call once, before Run.
   void Arrange();
@@ -24,6 +25,8 @@ struct Gemm {
   // The bits of the result depend on the shapes alone, not on how the work was shared.
   void Run(const std::byte* a_data, const std::byte* b_data, std::byte* c_data,
            Worker& worker) const;
+
+  bool IsTiny() const;
 
   bool swapped = false;  // It computes c' = b' a'.
 };

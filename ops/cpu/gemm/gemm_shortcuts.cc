@@ -56,12 +56,19 @@ Selection Filter(const View& one, const View& other, const IsNeeded& is_needed) 
   return needed;
 }
 
-bool IsZero(const View& walk, const float* x) {
-  return HoldsAlong(walk, [=](int64_t i) { return x[i] == 0; });
+// An element is one f32, or a word of two bf16 of which the upper is laid out as an f32 is.
+using Bits = uint32_t __attribute__((may_alias));
+
+bool IsZero(const Gemm& gemm, const View& walk, const Bits* x) {
+  const Bits magnitudes = gemm.in_words ? 0x7fff7fff : 0x7fffffff;
+  return HoldsAlong(walk, [=](int64_t i) { return (x[i] & magnitudes) == 0; });
 }
 
-bool IsFinite(const View& walk, const float* x) {
-  return HoldsAlong(walk, [=](int64_t i) { return x[i] * 0 == 0; });
+bool IsFinite(const Gemm& gemm, const View& walk, const Bits* x) {
+  constexpr Bits kUpper = 0x7f800000;
+  const Bits lower = gemm.in_words ? kUpper >> 16 : kUpper;
+  return HoldsAlong(walk,
+                    [=](int64_t i) { return ((~x[i] & kUpper) != 0) & ((~x[i] & lower) != 0); });
 }
 
 }  // namespace
@@ -95,12 +102,12 @@ void Selection::Offsets(const View& walk, int64_t first, int64_t count, int64_t*
 
 Selection DistinctRows(const Gemm& gemm, const std::byte* a) {
   const bool can_copy = !gemm.adds && gemm.c.columns.IsContiguous();
-  if (gemm.type != DType::kF32 || !can_copy || !IsWorthALook(gemm.a.columns, gemm.c.columns))
+  if (ByteWidth(gemm.type) != 4 || !can_copy || !IsWorthALook(gemm.a.columns, gemm.c.columns))
     return All(gemm.a.rows);
-  const float* previous = nullptr;
+  const Bits* previous = nullptr;
   return Filter(gemm.a.rows, gemm.a.rows, [&](int64_t offset, int64_t) {
-    const float* row = reinterpret_cast<const float*>(a) + offset;
-    const float* before = std::exchange(previous, row);
+    const Bits* row = reinterpret_cast<const Bits*>(a) + offset;
+    const Bits* before = std::exchange(previous, row);
     return before == nullptr ||
            !HoldsAlong(gemm.a.columns, [=](int64_t i) { return row[i] == before[i]; });
   });
@@ -129,10 +136,10 @@ Selection NonzeroTerms(const Gemm& gemm, const std::byte* a, const std::byte* b)
   if (gemm.type != DType::kF32 || !IsWorthALook(gemm.a.rows, gemm.b.columns))
     return All(gemm.a.columns);
   return Filter(gemm.a.columns, gemm.b.rows, [&](int64_t in_a, int64_t in_b) {
-    const float* left = reinterpret_cast<const float*>(a) + in_a;
-    const float* right = reinterpret_cast<const float*>(b) + in_b;
-    if (IsZero(gemm.b.columns, right)) return !IsFinite(gemm.a.rows, left);
-    return !IsZero(gemm.a.rows, left) || !IsFinite(gemm.b.columns, right);
+    const Bits* left = reinterpret_cast<const Bits*>(a) + in_a;
+    const Bits* right = reinterpret_cast<const Bits*>(b) + in_b;
+    if (IsZero(gemm, gemm.b.columns, right)) return !IsFinite(gemm, gemm.a.rows, left);
+    return !IsZero(gemm, gemm.a.rows, left) || !IsFinite(gemm, gemm.b.columns, right);
   });
 }
 

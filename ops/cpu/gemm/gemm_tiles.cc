@@ -48,6 +48,7 @@ struct TileRows {
   int64_t depth;
   std::array<T*, kTileRows> c_rows;
   bool adds;  // To what c holds.
+  bool in_words;
 };
 
 // Up to kPanel columns of b, and of c.
@@ -60,7 +61,27 @@ struct Panel {
   bool b_consecutive, c_consecutive;
 };
 
-template <class T, int kRows, int kVectors>
+template <class T>
+constexpr bool kHasWords = HWY_TARGET == HWY_AVX3 && sizeof(T) == 4;
+
+// Highway 1.0 lacks the two instructions for words, and as intrinsics they would need targets of
+// their own.
+template <class T, bool kInWords, class Vector>
+HWY_INLINE Vector MultiplyAdd(Vector a, Vector b, Vector sum) {
+  if constexpr (kInWords && std::is_floating_point_v<T>) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  } else if constexpr (kInWords) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    return hn::Add(hn::Mul(a, b), sum);
+  }
+}
+
+template <class T, bool kInWords, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(const TileRows<T>& tile, const Panel<T>& panel) {
   const hn::ScalableTag<T> d;
   using Vector = hn::Vec<decltype(d)>;
@@ -85,13 +106,8 @@ HWY_INLINE void MultiplyTile(const TileRows<T>& tile, const Panel<T>& panel) {
     for (int r = 0; r < kRows; ++r) {
       const Vector factor = hn::Set(d, a[r][at]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        if constexpr (std::is_floating_point_v<T>) {
-          sums[r][v] = hn::MulAdd(factor, across[v], sums[r][v]);
-        } else {
-          sums[r][v] = hn::Add(hn::Mul(factor, across[v]), sums[r][v]);
-        }
-      }
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = MultiplyAdd<T, kInWords>(factor, across[v], sums[r][v]);
     }
   }
   const bool adds = tile.adds;
@@ -108,7 +124,15 @@ HWY_INLINE void MultiplyTile(const TileRows<T>& tile, const Panel<T>& panel) {
 
 template <class T, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const TileRows<T>& tile, absl::Span<const Panel<T>> panels) {
-  for (const Panel<T>& panel : panels) MultiplyTile<T, kRows, kVectors>(tile, panel);
+  for (const Panel<T>& panel : panels) {
+    if constexpr (kHasWords<T>) {
+      if (tile.in_words) {
+        MultiplyTile<T, true, kRows, kVectors>(tile, panel);
+        continue;
+      }
+    }
+    MultiplyTile<T, false, kRows, kVectors>(tile, panel);
+  }
 }
 
 template <class T, size_t... kI>
@@ -168,6 +192,7 @@ class BlockProduct {
   void Run(int64_t first_row, int64_t rows) {
     const Selection& terms = matrix_.terms;
     tile_.adds = gemm_.adds;
+    tile_.in_words = gemm_.in_words;
     for (int64_t k = 0, end = gemm_.a.columns.elements(); k < end; k += matrix_.block_depth) {
       const int64_t first_term = terms.CountBelow(k);
       tile_.depth = terms.CountBelow(k + matrix_.block_depth) - first_term;
@@ -389,6 +414,14 @@ void MultiplyOnTarget(const Gemm& gemm, const std::byte* a, const std::byte* b, 
   VisitProductType(gemm.type, [&]<class T>(T) { MultiplyMatrix<T>(gemm, a, b, c, worker); });
 }
 
+bool MultipliesWordsOnTarget([[maybe_unused]] DType a, [[maybe_unused]] DType b) {
+#if HWY_TARGET == HWY_AVX3
+  if (a == DType::kBF16 && b == a) return __builtin_cpu_supports("avx512bf16") != 0;
+  if (a == DType::kU8 && b == DType::kS8) return __builtin_cpu_supports("avx512vnni") != 0;
+#endif
+  return false;
+}
+
 int64_t PanelWidthOnTarget(int width) { return width == 4 ? kPanel<float> : kPanel<double>; }
 
 }  // namespace HWY_NAMESPACE
@@ -399,6 +432,7 @@ HWY_AFTER_NAMESPACE();
 namespace tpusim {
 
 HWY_EXPORT(MultiplyOnTarget);
+HWY_EXPORT(MultipliesWordsOnTarget);
 HWY_EXPORT(PanelWidthOnTarget);
 
 void MultiplyInTiles(const Gemm& gemm, const std::byte* a, const std::byte* b, std::byte* c,
@@ -406,8 +440,12 @@ void MultiplyInTiles(const Gemm& gemm, const std::byte* a, const std::byte* b, s
   HWY_DYNAMIC_DISPATCH(MultiplyOnTarget)(gemm, a, b, c, worker);
 }
 
+bool MultipliesWords(DType a, DType b) {
+  return HWY_DYNAMIC_DISPATCH(MultipliesWordsOnTarget)(a, b);
+}
+
 int64_t GemmPanelWidth(DType type) {
-  return HWY_DYNAMIC_DISPATCH(PanelWidthOnTarget)(ByteWidth(type));
+  return HWY_DYNAMIC_DISPATCH(PanelWidthOnTarget)(ByteWidth(LaneType(type)));
 }
 
 }  // namespace tpusim

@@ -17,6 +17,9 @@ void VisitProductType(DType lane, Visitor&& visitor) {
 void MultiplyInTiles(const Gemm& gemm, const std::byte* a, const std::byte* b, std::byte* c,
                      Worker& worker);
 
+// Whether the processor multiplies words of these elements: two bf16 by two, or four u8 by four s8.
+bool MultipliesWords(DType a, DType b);
+
 // A `b` laid out as [columns / width][depth][width] is multiplied without being copied first.
 int64_t GemmPanelWidth(DType type);
 

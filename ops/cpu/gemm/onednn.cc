@@ -106,36 +106,6 @@ void ForDistinctImages(const Tensor& images, const Tensor& results, Worker& work
 
 }  // namespace
 
-bool HasBFloat16() {
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-}
-
-std::optional<MatrixProduct> MakeProduct(const ProductShape& shape) {
-  if (ReadsPastTheEnd(shape.type, shape.depth)) return std::nullopt;
-  const auto matrix = [](DType type, int64_t rows, int64_t columns, bool transposed) {
-    return Describe(type, transposed ? View::Dense({columns, rows}).Select({1, 0})
-                                     : View::Dense({rows, columns}));
-  };
-  const Descriptor a = matrix(shape.type, shape.rows, shape.depth, shape.a_transposed);
-  const Descriptor b = matrix(shape.type, shape.depth, shape.columns, shape.b_transposed);
-  const Descriptor c = matrix(DType::kF32, shape.rows, shape.columns, false);
-#if DNNL_VERSION_MAJOR >= 3
-  const dnnl::matmul::primitive_desc description(EngineOnOneThread(), a, b, c, CallerScratch(),
-                                                 true);
-#else
-  const dnnl::matmul::primitive_desc description({a, b, c}, CallerScratch(), EngineOnOneThread(),
-                                                 true);
-#endif
-  if (!IsFast(description)) return std::nullopt;
-  return [=, product = dnnl::matmul(description)](const std::byte* a_data, const std::byte* b_data,
-                                                  std::byte* c_data, Worker& worker) {
-    Execute(product, description,
-            {{DNNL_ARG_SRC, a, a_data}, {DNNL_ARG_WEIGHTS, b, b_data}, {DNNL_ARG_DST, c, c_data}},
-            worker);
-  };
-}
-
 // The primitive takes one image, so any batch can use it and the threads can share the images.
 std::optional<Convolution> MakeConvolution(const ConvolutionShape& shape) {
   if (ReadsPastTheEnd(shape.type, shape.kernel[shape.window.size()])) return std::nullopt;

@@ -21,6 +21,7 @@ KernelDefs ConvolutionKernels();
 KernelDefs FactorizationKernels();
 KernelDefs FftKernels();
 KernelDefs IndexingKernels();
+KernelDefs RaggedDotKernels();
 KernelDefs RandomKernels();
 KernelDefs ReduceKernels();
 KernelDefs SmallKernels();

@@ -10,7 +10,7 @@ namespace tpusim {
 // ones start.
 inline void PrefetchRunAhead(const std::byte* data, int64_t width, IntSpan offsets, size_t i,
                              int64_t run) {
-  constexpr size_t kAhead = 6;
+  constexpr size_t kAhead = 12;
   constexpr int64_t kCacheLine = 64;
   if (i + kAhead >= offsets.size()) return;
   for (int64_t at = 0; at < std::min(run * width, 4 * kCacheLine); at += kCacheLine)
