@@ -83,6 +83,14 @@ def test_on_a_mesh_a_callback_sees_the_whole_array_once_or_each_shard():
     assert (whole, sorted(shards)) == ([[0, 1, 2, 3]], [[0], [1], [2], [3]])
 
 
+def test_a_callback_may_use_jax_under_a_set_mesh():
+    def function(x):
+        return jax.pure_callback(lambda v: jnp.add(v, 1), x, x)
+
+    with jax.set_mesh(jax.make_mesh((4,), ("d",), axis_types=(AxisType.Auto,))):
+        assert tpusim.run(function, np.arange(2.0), threads=1).outputs.tolist() == [1, 2]
+
+
 def test_each_bucket_calls_its_own_callbacks():
     def function(x):
         size = np.int32(len(x))

@@ -6,6 +6,7 @@ CPU's numbered custom call instead, and the rest of the program stays the TPU's.
 
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from jax._src import callback, debugging
@@ -28,7 +29,7 @@ def _on_host(cpu_rule: Callable[..., Any]) -> Callable[..., Any]:
         callbacks[first:] = [
             f
             if isinstance(f, Callback)
-            else Callback(_without_token(f) if is_ordered else f, dtypes)
+            else Callback(_off_thread(_without_token(f) if is_ordered else f), dtypes)
             for f in callbacks[first:]
         ]
         return results
@@ -39,6 +40,16 @@ def _on_host(cpu_rule: Callable[..., Any]) -> Callable[..., Any]:
 def _without_token(function: Callable[..., Any]) -> Callable[..., Any]:
     """The engine keeps callbacks in order by itself, and has no tokens."""
     return lambda *operands: function(None, *operands)[1:]
+
+
+def _off_thread(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As on a TPU, a callback does not see the calling thread's settings, such as its mesh."""
+
+    def call(*operands: Any) -> Any:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *operands).result()
+
+    return call
 
 
 RULES = (
