@@ -179,6 +179,16 @@ LoopAnalysis::LoopAnalysis(const Instruction& loop, absl::Span<const Scalar> ini
   CountTrips(condition, FindInductions(condition, FoldScalars(condition, state_), counters));
 }
 
+std::optional<Sweep> LoopAnalysis::SweepOf(const Shape& whole, const Shape& slice,
+                                           Value index) const {
+  Shape row = whole;
+  const auto rows = static_cast<double>(std::exchange(row.dims[0], 1));
+  // A narrower counter could wrap round.
+  if (slice != row || trips() != rows || index.type() != DType::kS32) return std::nullopt;
+  if (InductionOf(index) == Induction{0, 1}) return Sweep::kUp;
+  return InductionOf(index) == Induction{rows - 1, -1} ? std::optional(Sweep::kDown) : std::nullopt;
+}
+
 void LoopAnalysis::CountTrips(const Computation& condition, const Inductions& inductions) {
   // For each predicate in the condition, the iterations after which it is sure to be false.
   ValueMap<std::optional<double>> trips(condition);

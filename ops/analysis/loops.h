@@ -34,6 +34,8 @@ struct Induction {
   bool operator==(const Induction&) const = default;
 };
 
+enum class Sweep : uint8_t { kUp, kDown };
+
 class LoopAnalysis {
  public:
   // `initial` is what is known of the loop's operands. Without it, those that are constants count.
@@ -52,6 +54,10 @@ class LoopAnalysis {
 
   // For a value of the body.
   std::optional<Induction> InductionOf(Value value) const { return in_body_[value]; }
+
+  // The order in which a slice at `index` of the first dimension takes the rows of `whole`, if it
+  // takes each once.
+  std::optional<Sweep> SweepOf(const Shape& whole, const Shape& slice, Value index) const;
 
  private:
   using Inductions = ValueMap<std::optional<Induction>>;

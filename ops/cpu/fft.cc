@@ -32,8 +32,10 @@ int64_t LibraryLength(int64_t length) {
 // conj(w), and that convolution is done by transforms of length 256.
 class LineTransform {
  public:
-  explicit LineTransform(int64_t length)
-      : result_(LibraryLength(length)), library_(result_.size(), /*inverse=*/false) {
+  LineTransform(int64_t length, bool is_real)
+      : result_(LibraryLength(length)),
+        reals_(is_real && length % 2 == 0 && !HasLargeFactor(length) ? length : 0),
+        library_(reals_.empty() ? result_.size() : length / 2, /*inverse=*/false) {
     if (!HasLargeFactor(length)) return;
     padded_.resize(result_.size());
     for (int64_t j = 0; j < length; ++j) {
@@ -46,8 +48,18 @@ class LineTransform {
     library_.transform(padded_.data(), filter_.data());
   }
 
-  // Valid until the next call. It may be longer than the line.
+  // Valid until the next call. It may be longer than the line. Of real numbers, only the first half
+  // of the spectrum is sure to be there.
   const Line& Of(const Line& line) {
+    if (!reals_.empty()) {
+      std::ranges::transform(line, reals_.begin(), [](auto z) { return z.real(); });
+      library_.transform_real(reals_.data(), result_.data());
+      // The two ends of the spectrum are real, and come as one number.
+      result_[reals_.size() / 2] = result_[0].imag();
+      result_[0].imag(0);
+      for (std::complex<double>& z : result_) z += std::complex(0.0, 0.0);  // No -0.
+      return result_;
+    }
     if (chirp_.empty()) {
       library_.transform(line.data(), result_.data());
       return result_;
@@ -64,6 +76,7 @@ class LineTransform {
 
  private:
   Line result_;
+  std::vector<double> reals_;  // If they go through a transform of half the length.
   kissfft<double> library_;
   Line chirp_, filter_, padded_;
 };
@@ -80,7 +93,8 @@ class Pass {
   void Run(const Tensor& from, const Tensor& to, Worker& worker) const {
     constexpr int64_t kTaskElements = 1 << 15;
     // Its tables are as large as the data, so they wait until the memory limit has been checked.
-    std::call_once(shared_->once, [&] { shared_->transform.emplace(length_); });
+    std::call_once(shared_->once,
+                   [&] { shared_->transform.emplace(length_, !IsComplex(from.type())); });
     const int64_t stride = Product(IntSpan(to.dims()).subspan(axis_ + 1));
     const int64_t lines = to.elements() / to.dims()[axis_];
     worker.ParallelRanges(

@@ -4,6 +4,8 @@
 // from the offsets [8, 0] to [0, 4]. A scatter has the same lists, and combines the other way.
 #include "ops/defs/indexing.h"
 
+#include <cstring>
+
 #include "ops/cpu/copy/box_list.h"
 #include "ops/cpu/copy/tile_copy.h"
 #include "ops/cpu/kernel/kernel_def.h"
@@ -50,7 +52,6 @@ absl::StatusOr<Kernel> PrepareDynamicUpdateSlice(const Instruction& op) {
 class SliceLocator {
  public:
   static constexpr int64_t kBatch = 256;
-  static constexpr int64_t kOutside = -1;
 
   SliceLocator(const Attributes& attrs, const Shape& operand, const Shape& indices,
                const Shape& slices) {
@@ -79,27 +80,35 @@ class SliceLocator {
 
   int64_t count() const { return index_walk_.elements(); }
 
-  // For at most kBatch slices. A slice that reaches outside is moved in, or else marked kOutside.
-  void Locate(const Tensor& indices, int64_t first, int64_t count, bool clamp, int64_t* in_operand,
+  // Whether each slice starts at a multiple of `length`.
+  bool IsAlignedTo(int64_t length) const {
+    const auto is_aligned = [&](int64_t stride) { return stride % length == 0; };
+    return std::ranges::all_of(components_, is_aligned, &Component::stride) &&
+           std::ranges::all_of(batch_walk_.strides, is_aligned);
+  }
+
+  // For at most kBatch slices. A slice that reaches outside is moved in, or else gets a negative
+  // offset. Says whether any did.
+  template <bool kClamps>
+  bool Locate(const Tensor& indices, int64_t first, int64_t count, int64_t* in_operand,
               int64_t* in_slices) const {
-    std::array<int64_t, kBatch> in_indices;  // NOLINT: filled on the next line.
-    index_walk_.Offsets(first, count, in_indices.data());
     batch_walk_.Offsets(first, count, in_operand);
     slice_walk_.Offsets(first, count, in_slices);
+    bool any_outside = false;
     VisitType(indices.type(), [&]<class T>(T) {
       if constexpr (std::is_integral_v<ArithmeticType<T>> && !std::is_same_v<T, bool>) {
-        for (const auto [offset, last, stride] : components_) {
-          const T* starts = indices.data<T>() + offset;
-          for (int64_t i = 0; i < count; ++i) {
-            const auto start = static_cast<ArithmeticType<T>>(starts[in_indices[i]]);
-            const int64_t moved =
-                std::cmp_greater(start, last) ? last : std::max<int64_t>(start, 0);
-            const bool kept = in_operand[i] != kOutside && (clamp || std::cmp_equal(start, moved));
-            in_operand[i] = kept ? in_operand[i] + moved * stride : kOutside;
-          }
-        }
+        index_walk_.ForEachTile(
+            first, count, [&](int64_t at, int64_t done, int64_t rows, int64_t columns) {
+              for (; rows > 0; --rows, at += index_walk_.row_stride(), done += columns) {
+                for (const Component& component : components_) {
+                  any_outside |= AddStarts<kClamps>(indices.data<T>() + at + component.offset,
+                                                    component, columns, in_operand + done);
+                }
+              }
+            });
       }
     });
+    return any_outside;
   }
 
   View operand_window;
@@ -111,94 +120,177 @@ class SliceLocator {
     int64_t offset, last_start, stride;
   };
 
+  // An offset that is outside becomes so negative that later components cannot bring it back.
+  template <bool kClamps, class T>
+  bool AddStarts(const T* starts, Component component, int64_t count, int64_t* offsets) const {
+    const int64_t spacing = index_walk_.column_stride();
+    bool any_outside = false;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto start = static_cast<ArithmeticType<T>>(starts[i * spacing]);
+      if (static_cast<uint64_t>(start) <= static_cast<uint64_t>(component.last_start)) [[likely]] {
+        offsets[i] += static_cast<int64_t>(start) * component.stride;
+      } else if (kClamps) {
+        offsets[i] += start > 0 ? component.last_start * component.stride : 0;
+      } else {
+        offsets[i] = std::numeric_limits<int64_t>::min();
+        any_outside = true;
+      }
+    }
+    return any_outside;
+  }
+
   View index_walk_, slice_walk_, batch_walk_;
   std::vector<Component> components_;
 };
 
+using Offsets = std::array<int64_t, SliceLocator::kBatch>;
+
+// A window as runs that are contiguous both in the operand and among the slices.
+struct Runs {
+  explicit Runs(const SliceLocator& locator)
+      : in_operand(locator.operand_window), in_slices(locator.slice_window) {
+    for (int d = in_operand.rank() - 1; d >= 0; --d) {
+      const bool follows = in_operand.strides[d] == length && in_slices.strides[d] == length;
+      if (!follows && in_operand.dims[d] != 1) break;
+      length *= in_operand.dims[d];
+      in_operand.dims[d] = in_slices.dims[d] = 1;
+    }
+  }
+
+  View in_operand, in_slices;  // Where each starts.
+  int64_t length = 1;
+};
+
+// The slices of a gather, or one run of each of them.
+class SliceCopy {
+ public:
+  SliceCopy(const SliceLocator& locator, int width)
+      : width_(width), window_(width, locator.slice_window, locator.operand_window) {
+    constexpr int64_t kMaxListedRuns = 16;
+    const Runs runs(locator);
+    run_ = runs.length;
+    if (runs.in_operand.elements() > kMaxListedRuns) return;
+    from_runs_ = runs.in_operand.AllOffsets();
+    to_runs_ = runs.in_slices.AllOffsets();
+  }
+
+  void operator()(std::byte* result, IntSpan to, const std::byte* operand, IntSpan from) const {
+    for (size_t k = 0; k < to_runs_.size(); ++k)
+      CopyRuns(result + to_runs_[k] * width_, to, operand + from_runs_[k] * width_, from);
+    for (size_t i = 0; i < to.size() && to_runs_.empty(); ++i)
+      window_(result + to[i] * width_, operand + from[i] * width_);
+  }
+
+ private:
+  void CopyRuns(std::byte* result, IntSpan to, const std::byte* operand, IntSpan from) const {
+    if (run_ == 1) {
+      return VisitWidth(width_, [=]<class T>(T) {
+        for (size_t i = 0; i < to.size(); ++i)
+          reinterpret_cast<T*>(result)[to[i]] = reinterpret_cast<const T*>(operand)[from[i]];
+      });
+    }
+    for (size_t i = 0; i < to.size(); ++i) {
+      PrefetchRunAhead(operand, width_, from, i, run_);
+      std::memcpy(result + to[i] * width_, operand + from[i] * width_, run_ * width_);
+    }
+  }
+
+  int width_;
+  BoxCopy window_;
+  int64_t run_;
+  Ints from_runs_, to_runs_;
+};
+
 absl::StatusOr<Kernel> PrepareGather(const Instruction& op) {
   const SliceLocator locator(op.attrs(), op.operand_shape(0), op.operand_shape(1), op.shape());
-  const int width = ByteWidth(op.shape().type);
-  const BoxCopy copy(width, locator.slice_window, locator.operand_window);
-  const int64_t window = locator.slice_window.elements();
-  const int64_t run = locator.operand_window.IsContiguous() ? window : 1;
+  const SliceCopy copy(locator, ByteWidth(op.shape().type));
+  const int64_t grain = (1 << 16) / (locator.slice_window.elements() + 8);
   return Kernel{[=](const KernelCall& call) {
-    const std::byte* operand = call.operand(0).data();
-    std::byte* result = call.result().data();
-    call.worker.ParallelRanges(
-        locator.count(), (1 << 16) / (window + 8), [&](int64_t first, int64_t length, Worker&) {
-          std::array<int64_t, SliceLocator::kBatch> from{};
-          std::array<int64_t, SliceLocator::kBatch> to{};
-          for (int64_t done = 0; done < length; done += SliceLocator::kBatch) {
-            const int64_t count = std::min(SliceLocator::kBatch, length - done);
-            locator.Locate(call.operand(1), first + done, count, /*clamp=*/true, from.data(),
-                           to.data());
-            if (window > 1) {
-              for (int64_t i = 0; i < count; ++i) {
-                PrefetchRunAhead(operand, width, IntSpan(from).first(count), i, run);
-                copy(result + to[i] * width, operand + from[i] * width);
-              }
-              continue;
-            }
-            VisitWidth(width, [&]<class T>(T) {
-              for (int64_t i = 0; i < count; ++i) {
-                reinterpret_cast<T*>(result)[to[i]] = reinterpret_cast<const T*>(operand)[from[i]];
-              }
-            });
-          }
-        });
+    call.worker.ParallelRanges(locator.count(), grain, [&](int64_t first, int64_t length, Worker&) {
+      Offsets from;  // NOLINT: filled below.
+      Offsets to;    // NOLINT
+      for (int64_t done = 0; done < length; done += SliceLocator::kBatch) {
+        const int64_t count = std::min(SliceLocator::kBatch, length - done);
+        locator.Locate<true>(call.operand(1), first + done, count, from.data(), to.data());
+        copy(call.result().data(), IntSpan(to).first(count), call.operand(0).data(),
+             IntSpan(from).first(count));
+      }
+    });
   }};
 }
 
-absl::StatusOr<Kernel> PrepareScatter(const Instruction& op) {
-  const int arrays = static_cast<int>(op.shapes.size());
-  ASSIGN_OR_RETURN(const ElementFunction combine, ElementFunction::Compile(*op.called[0]));
-  const SliceLocator locator(op.attrs(), op.shape(), op.operand_shape(arrays),
-                             op.operand_shape(arrays + 1));
-  // Cut a window into runs that are contiguous on both sides.
-  View to_runs = locator.operand_window;
-  View from_runs = locator.slice_window;
-  int64_t run = 1;
-  for (int d = to_runs.rank() - 1;
-       d >= 0 &&
-       (to_runs.dims[d] == 1 || (to_runs.strides[d] == run && from_runs.strides[d] == run));
-       --d) {
-    run *= to_runs.dims[d];
-    to_runs.dims[d] = from_runs.dims[d] = 1;
+// Each thread owns a part of the result and goes through all the updates, so every element gets its
+// own in their order.
+class ScatterKernel {
+ public:
+  ScatterKernel(const Instruction& op, ElementFunction combine)
+      : arrays_(static_cast<int>(op.shapes.size())),
+        combine_(std::move(combine)),
+        locator_(op.attrs(), op.shape(), op.operand_shape(arrays_), op.operand_shape(arrays_ + 1)),
+        runs_(locator_) {}
+
+  void operator()(const KernelCall& call) const {
+    constexpr int64_t kMinSharedRun = 16;
+    constexpr int64_t kMinPartUpdates = 1 << 16;
+    const int64_t updates = call.operand(arrays_ + 1).elements();
+    if (updates == 0) return;
+    int64_t parts = 1;
+    if (runs_.length >= kMinSharedRun && runs_.in_operand.elements() == 1 &&
+        locator_.IsAlignedTo(runs_.length))
+      parts = std::clamp<int64_t>(updates / kMinPartUpdates, 1, call.worker.available_threads());
+    const int64_t size = call.result().elements();
+    call.worker.ParallelRanges(size, CeilDiv(size, parts),
+                               [&](int64_t first, int64_t count, Worker& worker) {
+                                 ScatterPart(call, first, first + count, worker);
+                               });
   }
-  const auto scatter = [=](const KernelCall& call) {
-    if (call.operand(arrays + 1).elements() == 0) return;
-    const Ints to_starts = to_runs.AllOffsets();
-    const Ints from_starts = from_runs.AllOffsets();
+
+ private:
+  // The slices that start in [low, high).
+  void ScatterPart(const KernelCall& call, int64_t low, int64_t high, Worker& worker) const {
+    const Ints to_starts = runs_.in_operand.AllOffsets();
+    const Ints from_starts = runs_.in_slices.AllOffsets();
     const Pointers totals = DataOf(call.results);
-    const Pointers updates = DataOf(call.operands.subspan(arrays + 1));
-    std::array<int64_t, SliceLocator::kBatch> in_operand{};
-    std::array<int64_t, SliceLocator::kBatch> in_slices{};
+    const Pointers updates = DataOf(call.operands.subspan(arrays_ + 1));
+    Offsets to;    // NOLINT: filled below.
+    Offsets from;  // NOLINT
     Ints to_list;
     Ints from_list;
-    const int64_t batch =
-        std::clamp<int64_t>(4096 / std::ssize(to_starts), 1, SliceLocator::kBatch);
-    for (int64_t first = 0; first < locator.count(); first += batch) {
-      const int64_t count = std::min(batch, locator.count() - first);
-      locator.Locate(call.operand(arrays), first, count, /*clamp=*/false, in_operand.data(),
-                     in_slices.data());
-      IntSpan to = IntSpan(in_operand).first(count);
-      IntSpan from = in_slices;
-      if (to_starts.size() > 1 || Contains(to, SliceLocator::kOutside)) {
-        to_list.clear();
-        from_list.clear();
-        for (int64_t i = 0; i < count; ++i) {
-          for (size_t k = 0; k < to_starts.size() && to[i] != SliceLocator::kOutside; ++k) {
-            to_list.push_back(to[i] + to_starts[k]);
-            from_list.push_back(from[i] + from_starts[k]);
-          }
+    const int64_t batch = std::clamp<int64_t>(4096 / std::ssize(to_starts), 1, std::ssize(to));
+    for (int64_t first = 0; first < locator_.count(); first += batch) {
+      int64_t count = std::min(batch, locator_.count() - first);
+      if (locator_.Locate<false>(call.operand(arrays_), first, count, to.data(), from.data()) ||
+          high - low < call.result().elements()) {
+        for (int64_t i = 0, all = std::exchange(count, 0); i < all; ++i) {
+          to[count] = to[i];
+          from[count] = from[i];
+          count += static_cast<int64_t>(to[i] >= low) & static_cast<int64_t>(to[i] < high);
         }
-        to = to_list;
-        from = from_list;
       }
-      combine.AccumulateAt(totals, to, updates, from, run, call.worker);
+      if (to_starts.size() == 1) {
+        combine_.AccumulateAt(totals, IntSpan(to).first(count), updates, from, runs_.length,
+                              worker);
+        continue;
+      }
+      to_list.clear();
+      from_list.clear();
+      for (int64_t i = 0; i < count; ++i) {
+        for (int64_t start : to_starts) to_list.push_back(to[i] + start);
+        for (int64_t start : from_starts) from_list.push_back(from[i] + start);
+      }
+      combine_.AccumulateAt(totals, to_list, updates, from_list, runs_.length, worker);
     }
-  };
-  return Kernel{scatter, Kernel::Storage::kInPlace};
+  }
+
+  int arrays_;
+  ElementFunction combine_;
+  SliceLocator locator_;
+  Runs runs_;
+};
+
+absl::StatusOr<Kernel> PrepareScatter(const Instruction& op) {
+  ASSIGN_OR_RETURN(ElementFunction combine, ElementFunction::Compile(*op.called[0]));
+  return Kernel{ScatterKernel(op, std::move(combine)), Kernel::Storage::kInPlace};
 }
 
 }  // namespace

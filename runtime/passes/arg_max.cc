@@ -42,7 +42,7 @@ bool PicksFirstExtreme(const Computation& reducer, Opcode extreme) {
 std::optional<Values> ExpandArgMax(const Instruction& reduce, ValueSpan operands, Builder& b) {
   const Ints& axes = reduce.attrs().dimensions;
   const Value x = operands[0];
-  if (operands.size() != 4 || axes.size() != 1 || !IsFloat(x.type()) ||
+  if (operands.size() != 4 || axes.size() != 1 || !InfoOf(x.type()).has_infinity ||
       x.shape().bounded(axes[0]) || x.dims()[axes[0]] == 0) {
     return std::nullopt;
   }

@@ -23,7 +23,7 @@ Pass ExpandCustomCalls;
 // The three batch-norm ops in plain arithmetic.
 Pass ExpandBatchNorm;
 
-// ragged-dot and ragged-all-to-all, whose sizes are data, in ops of fixed sizes.
+// ragged-all-to-all and the rarer forms of ragged-dot, whose sizes are data, in ops of fixed sizes.
 Pass ExpandRaggedOps;
 
 // Gives `rng` its state as a value. The program gets a last parameter, a u64 key.
@@ -48,6 +48,9 @@ Pass ExpandProducts;
 // Turns a long scan into scans of blocks.
 Pass ExpandLongScans;
 
+// Broadcasts and reduces along a short last dimension on a small array.
+Pass LengthenShortRows;
+
 // Gives a loop bare memory in place of the zeros that it is sure to overwrite.
 Pass LeaveStacksUnfilled;
 
@@ -57,5 +60,8 @@ Pass PackReusedOperands;
 
 // Moves what a loop would compute in every iteration in front of it.
 Pass HoistLoopInvariants;
+
+// Computes what a scan makes of its inputs alone for all iterations at once.
+Pass BatchIterations;
 
 }  // namespace tpusim

@@ -29,10 +29,12 @@ constexpr auto kPasses = std::to_array<NamedPass>({
     {Stage::kExpand, "simplify", Simplify},
     {Stage::kExpand, "expand-products", ExpandProducts},
     {Stage::kExpand, "expand-long-scans", ExpandLongScans},
+    {Stage::kExpand, "lengthen-short-rows", LengthenShortRows},
     {Stage::kExpand, "leave-stacks-unfilled", LeaveStacksUnfilled},
 
     {Stage::kSpecialize, "pack-operands", PackReusedOperands},
     {Stage::kSpecialize, "hoist-loop-invariants", HoistLoopInvariants},
+    {Stage::kSpecialize, "batch-iterations", BatchIterations},
 });
 
 }  // namespace

@@ -9,14 +9,8 @@ namespace tpusim {
 namespace {
 
 bool WritesEachRowOnce(const Instruction& update, const LoopAnalysis& loop) {
-  Shape row = update.shape();
-  if (update.IsDynamic() || row.rank() == 0) return false;
-  const auto rows = static_cast<double>(std::exchange(row.dims[0], 1));
-  // A narrower counter could wrap round.
-  if (loop.trips() != rows || update.operands[2].type() != DType::kS32) return false;
-  const std::optional<Induction> index = loop.InductionOf(update.operands[2]);
-  return update.operand_shape(1) == row &&
-         (index == Induction{0, 1} || index == Induction{rows - 1, -1});
+  return !update.IsDynamic() && update.shape().rank() > 0 &&
+         loop.SweepOf(update.shape(), update.operand_shape(1), update.operands[2]);
 }
 
 std::optional<Values> WithBareStacks(const Instruction& loop, Builder& b) {

@@ -11,9 +11,24 @@ namespace tpusim {
 namespace {
 
 testing::AssertionResult RunsAsEvaluated(const Module& module, const ReplicaValues& arguments) {
-  const TestSettings two_threads{.pod = {.threads = 2}};
-  return Agree(RunOnPod(module, arguments, two_threads).value(),
-               Evaluate(module, arguments, 1, false).value());
+  const ReplicaValues want = Evaluate(module, arguments, 1, false).value();
+  // The data is small whole numbers, which bf16 holds exactly.
+  for (const bool round_products : {false, true}) {
+    const TestSettings settings{.pod = {.threads = 2}, .compile = {round_products}};
+    if (auto agreed = Agree(RunOnPod(module, arguments, settings).value(), want); !agreed)
+      return agreed << ", with round_products " << round_products;
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult RunsAsEvaluated(absl::string_view snippet, int64_t max = 3) {
+  const absl::StatusOr<Module> module = ParseSnippet(snippet);
+  if (!module.ok()) return testing::AssertionFailure() << module.status();
+  Random random(1);
+  ReplicaValues arguments;
+  for (Value parameter : module->entry->parameters)
+    arguments.push_back({{random.Elements(parameter.shape(), max)}});
+  return RunsAsEvaluated(*module, arguments);
 }
 
 // Small whole numbers, where runs of rows are zero or repeat the row before.
@@ -74,6 +89,95 @@ TEST(Shortcuts, ConvolutionsOfPaddedImagesAreExact) {
   }
 }
 
+TEST(Shortcuts, ProductsOfBytesAreExactOverTheirWholeRange) {
+  EXPECT_TRUE(RunsAsEvaluated(R"(
+      x = s8[2,9,64] parameter(0)
+      w = s8[64,2,70] parameter(1)
+      ROOT y = s32[2,9,70] dot(x, w), lhs_batch_dims={0}, rhs_batch_dims={1},
+               lhs_contracting_dims={2}, rhs_contracting_dims={0})",
+                              127));
+}
+
+TEST(Shortcuts, ThreadsShareAScatterOfRows) {
+  EXPECT_TRUE(RunsAsEvaluated(R"(
+      table = f32[9,64] parameter(0)
+      at = s32[2100,1] parameter(1)
+      rows = f32[2100,64] parameter(2)
+      ROOT y = f32[9,64] scatter(table, at, rows), update_window_dims={1}, inserted_window_dims={0},
+               scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add)",
+                              10));
+}
+
+TEST(Shortcuts, GroupsOfAFewChannelsAreSummedAndSpreadInTwoSteps) {
+  EXPECT_TRUE(RunsAsEvaluated(R"(
+      x = f32[2,20,3,4] parameter(0)
+      zero = f32[] constant(0)
+      sums = f32[2,3] reduce(x, zero), dimensions={1,3}, to_apply=add
+      spread = f32[2,20,3,4] broadcast(sums), dimensions={0,2}
+      ROOT y = f32[2,20,3,4] subtract(x, spread))"));
+}
+
+TEST(Shortcuts, TwoShiftsAreARotationOnlyIfTheyAddUp) {
+  for (const int down : {19, 18}) {
+    EXPECT_TRUE(RunsAsEvaluated(absl::Substitute(R"(
+        a = u32[40] parameter(0)
+        b = u32[40] parameter(1)
+        thirteen = u32[] constant(13)
+        other = u32[] constant($0)
+        up = u32[40] broadcast(thirteen), dimensions={}
+        down = u32[40] broadcast(other), dimensions={}
+        left = u32[40] shift-left(b, up)
+        right = u32[40] shift-right-logical(b, down)
+        both = u32[40] or(left, right)
+        ROOT y = u32[40] xor(a, both))",
+                                                 down),
+                                1'000'000'000));
+  }
+}
+
+// The products of the rows are batched; that of the carry uses packed weights.
+TEST(Shortcuts, AScanWorksOnAllItsInputsAtOnceInEitherDirection) {
+  for (const char* index : {"add(zero, i)", "subtract(last, i)"}) {
+    const std::string scan = absl::Substitute(R"(
+        test { s = (s32[], f32[4,64], f32[9,4,64], f32[64,64]) parameter(0)
+               i = s32[] get-tuple-element(s), index=0
+               nine = s32[] constant(9)
+               ROOT more = pred[] compare(i, nine), direction=LT }
+        body { s = (s32[], f32[4,64], f32[9,4,64], f32[64,64]) parameter(0)
+               i = s32[] get-tuple-element(s), index=0
+               h = f32[4,64] get-tuple-element(s), index=1
+               xs = f32[9,4,64] get-tuple-element(s), index=2
+               w = f32[64,64] get-tuple-element(s), index=3
+               zero = s32[] constant(0) one = s32[] constant(1) last = s32[] constant(8)
+               at = s32[] $0
+               row = f32[1,4,64] dynamic-slice(xs, at, zero, zero), dynamic_slice_sizes={1,4,64}
+               x = f32[4,64] reshape(row)
+               y = f32[4,64] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+               nothing = f32[] constant(0)
+               sums = f32[64] reduce(y, nothing), dimensions={0}, to_apply=add
+               spread = f32[4,64] broadcast(sums), dimensions={1}
+               flipped = f32[4,64] reverse(y), dimensions={1}
+               part = f32[4,60] slice(flipped), slice={[0:4], [2:62]}
+               padded = f32[4,64] pad(part, nothing), padding=0_0x1_3
+               input = f32[4,64] subtract(padded, spread)
+               signs = f32[4,64] sign(h)
+               mixed = f32[4,64] dot(signs, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+               next = f32[4,64] add(mixed, input)
+               j = s32[] add(i, one)
+               ROOT r = (s32[], f32[4,64], f32[9,4,64], f32[64,64]) tuple(j, next, xs, w) }
+        ENTRY:
+        h = f32[4,64] parameter(0)
+        xs = f32[9,4,64] parameter(1)
+        w = f32[64,64] parameter(2)
+        zero = s32[] constant(0)
+        first = (s32[], f32[4,64], f32[9,4,64], f32[64,64]) tuple(zero, h, xs, w)
+        loop = (s32[], f32[4,64], f32[9,4,64], f32[64,64]) while(first), condition=test, body=body
+        ROOT y = f32[4,64] get-tuple-element(loop), index=1)",
+                                              index);
+    EXPECT_TRUE(RunsAsEvaluated(scan)) << index;
+  }
+}
+
 TEST(Shortcuts, ShortRowsAreInterleaved) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     Random random(seed);
@@ -121,6 +225,23 @@ TEST(Shortcuts, ArgMaxTakesTheFirstOfEqualsOrTheFirstNaN) {
   // These two only look like one.
   EXPECT_EQ(run("GT", "-inf", "GT"), "f32[3] {5, nan, -inf}; s32[3] {2, 1, 3}");
   EXPECT_EQ(run("GT", "7", "LT"), "f32[3] {7, nan, 7}; s32[3] {0, 1, 0}");
+}
+
+TEST(Shortcuts, ArgMaxTakesAFloatThatHasNoNaN) {
+  EXPECT_EQ(RunText(R"(
+      pick { a = f4e2m1fn[] parameter(0) i = s32[] parameter(1)
+             b = f4e2m1fn[] parameter(2) j = s32[] parameter(3)
+             stays = pred[] compare(a, b), direction=GE
+             c = f4e2m1fn[] select(stays, a, b) k = s32[] select(stays, i, j)
+             ROOT both = (f4e2m1fn[], s32[]) tuple(c, k) }
+      ENTRY:
+      x = f4e2m1fn[3] parameter(0)
+      at = s32[3] iota(), iota_dimension=0
+      start = f4e2m1fn[] constant(-6)
+      zero = s32[] constant(0)
+      ROOT y = (f4e2m1fn[], s32[]) reduce(x, at, start, zero), dimensions={0}, to_apply=pick)",
+                    {"f4e2m1fn[3] {1, 3, 2}"}),
+            "f4e2m1fn[] 3; s32[] 1");
 }
 
 TEST(Shortcuts, LongScansRunInBlocks) {

@@ -1,7 +1,6 @@
 #include "ops/cpu/copy/box_list.h"
 
 #include "ops/cpu/copy/interleave.h"
-#include "ops/cpu/copy/tile_copy.h"
 
 namespace tpusim {
 namespace {
@@ -129,8 +128,19 @@ bool BoxList::Interleave(std::byte* result, absl::Span<std::byte* const> sources
   return true;
 }
 
+void BoxList::PrepareCopies() {
+  constexpr int64_t kSmallElements = 1024;
+  if (layout_.elements() > kSmallElements) return;
+  for (const Box& box : boxes_) {
+    View to = layout_;
+    for (int d = 0; d < to.rank(); ++d) to.Narrow(d, box.corner[d], box.from.dims[d], box.steps[d]);
+    prepared_.emplace_back(width_, to, box.from);
+  }
+}
+
 void BoxList::Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const {
-  if (boxes_.empty() || Interleave(result, sources, worker)) return;
+  for (size_t i = 0; i < prepared_.size(); ++i) prepared_[i](result, sources[boxes_[i].source]);
+  if (prepared_.size() == boxes_.size() || Interleave(result, sources, worker)) return;
   const int64_t piece =
       std::max(min_piece_, (kPieceBytes + kPieceBytesPerBox * std::ssize(boxes_)) / width_);
   int dim = 0;

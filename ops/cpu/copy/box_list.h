@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ops/cpu/copy/tile_copy.h"
 #include "ops/cpu/kernel/kernel.h"
 #include "ops/ir/attributes.h"
 #include "ops/tensor/view.h"
@@ -26,6 +27,9 @@ class BoxList {
   // Adds source 0, and around it the element of source 1 at `fill_offset`.
   void AddPadded(View from, absl::Span<const PadDim> padding, int64_t fill_offset = 0);
 
+  // For a result that is written often: if it is small, its copies are worked out now.
+  void PrepareCopies();
+
   void Write(std::byte* result, absl::Span<std::byte* const> sources, Worker& worker) const;
 
  private:
@@ -42,6 +46,7 @@ class BoxList {
   int width_;
   View layout_;
   std::vector<Box> boxes_;
+  std::vector<BoxCopy> prepared_;
   int64_t min_piece_ = 1;  // In elements.
 };
 

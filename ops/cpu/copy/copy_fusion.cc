@@ -143,6 +143,7 @@ absl::StatusOr<Kernel> PrepareCopyFusion(const Computation& fused) {
     }
   }
   BoxCollector collector(fused);
+  collector.boxes.PrepareCopies();
   return Kernel{[boxes = std::move(collector.boxes),
                  inputs = std::move(collector.inputs)](const KernelCall& call) {
     const Pointers operands = DataOf(call.operands);

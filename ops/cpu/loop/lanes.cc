@@ -205,6 +205,15 @@ LaneFn LanePairOnTarget(Opcode inner, Opcode outer, bool inner_is_second) {
   return inner == Opcode::kSubtract ? PairWith<scalar::Subtract>(outer, inner_is_second) : nullptr;
 }
 
+LaneFn InBFloat16OnTarget(Opcode opcode) {
+  using scalar::InBFloat16;
+  if (opcode == Opcode::kAdd) return MapFor<InBFloat16<scalar::Add>, float>();
+  if (opcode == Opcode::kMultiply) return MapFor<InBFloat16<scalar::Multiply>, float>();
+  return opcode == Opcode::kSubtract ? MapFor<InBFloat16<scalar::Subtract>, float>() : nullptr;
+}
+
+LaneFn XorRotatedOnTarget() { return MapFor<scalar::XorRotated, uint32_t>(); }
+
 LaneFn LaneOpOnTarget(Opcode opcode, DType lane) {
   if (opcode == Opcode::kSelect)
     return On<scalar::Select, kBits>(ByteWidth(lane) == 4 ? DType::kU32 : DType::kU64);
@@ -253,6 +262,8 @@ LaneFn ConvertOnTarget(DType from, DType to) {
 
 LaneFn RoundToBFloat16OnTarget() { return MapFor<scalar::RoundToBFloat16, float>(); }
 
+LaneFn NarrowToBFloat16OnTarget() { return MapFor<scalar::NarrowToBFloat16, float>(); }
+
 LaneFn RoundToOddOnTarget() { return MapFor<scalar::RoundToOddFloat, double>(); }
 
 Folds FoldsOnTarget(Opcode opcode, DType lane) {
@@ -279,10 +290,13 @@ namespace tpusim {
 
 HWY_EXPORT(LaneOpOnTarget);
 HWY_EXPORT(LanePairOnTarget);
+HWY_EXPORT(InBFloat16OnTarget);
+HWY_EXPORT(XorRotatedOnTarget);
 HWY_EXPORT(CompareOnTarget);
 HWY_EXPORT(TotalOrderKeyOnTarget);
 HWY_EXPORT(ConvertOnTarget);
 HWY_EXPORT(RoundToBFloat16OnTarget);
+HWY_EXPORT(NarrowToBFloat16OnTarget);
 HWY_EXPORT(RoundToOddOnTarget);
 HWY_EXPORT(FoldsOnTarget);
 
@@ -295,6 +309,12 @@ LaneFn FindLanePair(Opcode inner, Opcode outer, bool inner_is_second) {
   return HWY_DYNAMIC_DISPATCH(LanePairOnTarget)(inner, outer, inner_is_second);
 }
 
+LaneFn FindLaneOpInBFloat16(Opcode opcode) {
+  return HWY_DYNAMIC_DISPATCH(InBFloat16OnTarget)(opcode);
+}
+
+LaneFn FindXorRotated() { return HWY_DYNAMIC_DISPATCH(XorRotatedOnTarget)(); }
+
 LaneFn FindCompare(Direction direction, DType lane) {
   return HWY_DYNAMIC_DISPATCH(CompareOnTarget)(direction, lane);
 }
@@ -304,6 +324,8 @@ LaneFn FindTotalOrderKey(DType lane) { return HWY_DYNAMIC_DISPATCH(TotalOrderKey
 LaneFn FindConvert(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(ConvertOnTarget)(from, to); }
 
 LaneFn FindRoundToBFloat16() { return HWY_DYNAMIC_DISPATCH(RoundToBFloat16OnTarget)(); }
+
+LaneFn FindNarrowToBFloat16() { return HWY_DYNAMIC_DISPATCH(NarrowToBFloat16OnTarget)(); }
 
 LaneFn FindRoundToOdd() { return HWY_DYNAMIC_DISPATCH(RoundToOddOnTarget)(); }
 

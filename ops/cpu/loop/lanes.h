@@ -24,13 +24,22 @@ LaneFn FindTranscendental(Opcode opcode, DType lane);
 // add, subtract and multiply.
 LaneFn FindLanePair(Opcode inner, Opcode outer, bool inner_is_second);
 
+// Add, subtract or multiply on f32, with the result rounded to bf16.
+LaneFn FindLaneOpInBFloat16(Opcode opcode);
+
+// a ^ rotate_left(b, parameter) on u32, which is most of Threefry.
+LaneFn FindXorRotated();
+
 // kEq, kNe, kLt and kLe. The result is a u32 of 0 or 1.
 LaneFn FindCompare(Direction direction, DType lane);
 LaneFn FindTotalOrderKey(DType lane);
 
 // Between two lane types, or between a narrow type and its lane type.
 LaneFn FindConvert(DType from, DType to);
+
+// From f32. The first gives an f32 again, and the second the bf16 itself.
 LaneFn FindRoundToBFloat16();
+LaneFn FindNarrowToBFloat16();
 
 // From f64 to an f32 that is on its way to a narrower float.
 LaneFn FindRoundToOdd();

@@ -4,7 +4,9 @@
 // For bf16 x and y, exp(x) * y becomes these steps, each on a block of elements:
 //
 //   r0 = load x     r1 = widen r0     r0 = exp r1       r1 = round r0 to bf16
-//   r0 = load y     r2 = widen r0     r0 = r1 * r2      r1 = round r0     result = narrow r1
+//   r0 = load y     r2 = widen r0     r0 = r1 * r2      result = narrow r0
+//
+// A step that can do the work of those before it takes their operands, and they are then dropped.
 #include "absl/container/flat_hash_map.h"
 #include "ops/cpu/loop/loop_program.h"
 
@@ -21,6 +23,31 @@ bool StaysInType(Opcode opcode, DType type) {
   return opcode == kSelect || opcode == kMaximum || opcode == kMinimum || opcode == kAnd ||
          opcode == kOr || opcode == kXor ||
          (InfoOf(type).has_infinity && (opcode == kNegate || opcode == kAbs));
+}
+
+std::optional<int64_t> SplatConstant(Value value) {
+  while (IsBroadcast(value->opcode) || IsReshape(value->opcode)) value = value->operands[0];
+  if (value->opcode != Opcode::kConstant || value.shape().elements() != 1) return std::nullopt;
+  return ToInt(value->attrs().literal.at(0));
+}
+
+struct Rotation {
+  Value x;
+  int bits;
+};
+
+// HLO has no rotate, and spells it (x << n) | (x >> (32 - n)).
+std::optional<Rotation> AsRotation(Value value) {
+  if (value->opcode != Opcode::kOr || value.type() != DType::kU32) return std::nullopt;
+  const Value left = value->operands[0];
+  const Value right = value->operands[1];
+  if (left->opcode != Opcode::kShiftLeft || right->opcode != Opcode::kShiftRightLogical ||
+      left->operands[0] != right->operands[0])
+    return std::nullopt;
+  const std::optional<int64_t> up = SplatConstant(left->operands[1]);
+  const std::optional<int64_t> down = SplatConstant(right->operands[1]);
+  if (!up || !down || *up + *down != 32) return std::nullopt;
+  return Rotation{left->operands[0], static_cast<int>(*up)};
 }
 
 class LoopCompiler {
@@ -116,7 +143,11 @@ class LoopCompiler {
 
   int Round(int reg, DType type) {
     const DType lane = LaneType(type);
-    if (type == DType::kBF16) return Apply(FindRoundToBFloat16(), lane, {reg});
+    if (type == DType::kBF16) {
+      const int rounded = Apply(FindRoundToBFloat16(), lane, {reg});
+      before_rounding_[rounded] = reg;
+      return rounded;
+    }
     if (type == DType::kPred) return Op(Opcode::kAnd, lane, {reg, Constant(lane, 1.0)});
     return Convert(Convert(reg, lane, type), type, lane);
   }
@@ -156,6 +187,12 @@ class LoopCompiler {
     per_row_ = IsPerRow(op.operands[0]);
     if (op.opcode == Opcode::kReduce) {
       LowerReduce(op);
+      return absl::OkStatus();
+    }
+    if (const auto rotated =
+            op.opcode == Opcode::kXor ? AsRotation(op.operands[1]) : std::nullopt) {
+      register_of_[{&op}] = Apply(FindXorRotated(), DType::kU32,
+                                  {Read(op.operands[0]), Read(rotated->x)}, rotated->bits);
       return absl::OkStatus();
     }
     absl::InlinedVector<int, 3> in;
@@ -263,7 +300,10 @@ class LoopCompiler {
   // The step just before can write straight into the result.
   void Store(Value value, int result) {
     per_row_ = IsPerRow(value);
-    const int reg = Convert(Read(value), LaneType(value.type()), value.type());
+    int reg = Read(value);
+    reg = value.type() == DType::kBF16 && before_rounding_.contains(reg)
+              ? Apply(FindNarrowToBFloat16(), DType::kBF16, {before_rounding_[reg]})
+              : Convert(reg, LaneType(value.type()), value.type());
     LoopStep& last = steps_.back();
     if (last.out == reg && last.kind == Kind::kApply && last.result < 0 && !is_splat_[reg]) {
       last.result = result;
@@ -290,33 +330,45 @@ class LoopCompiler {
     for (int i = 0; i < std::ssize(results); ++i) Store(results[i], i);
   }
 
-  // A lone add or multiply spends its time on loads and stores, so two in a row become one step.
-  void PairUpArithmetic() {
+  // By step: how many live steps read it. A step that writes a result counts as read.
+  std::vector<int> CountReaders() const {
     std::vector<int> readers(steps_.size());
-    for (const LoopStep& step : steps_) {
-      for (int reg : step.in) ++readers[reg];
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      readers[step->out] += step->result >= 0 ? 1 : 0;
+      for (int reg : step->in) readers[reg] += readers[step->out] > 0 ? 1 : 0;
     }
-    absorbed_.resize(steps_.size());
+    return readers;
+  }
+
+  // A lone add or multiply spends its time on loads and stores, so it joins the step after it.
+  void PairUpArithmetic() {
+    const std::vector<int> readers = CountReaders();
     for (LoopStep& step : steps_) {
-      for (int side = 0; side < 2 && step.in.size() == 2 && f32_ops_.contains(step.out); ++side) {
+      for (size_t side = 0; side < step.in.size(); ++side) {
         const LoopStep& inner = steps_[step.in[side]];
-        if (!f32_ops_.contains(inner.out) || readers[inner.out] > 1 || inner.result >= 0) continue;
-        const LaneFn pair = FindLanePair(f32_ops_[inner.out], f32_ops_[step.out], side == 1);
+        if (!f32_ops_.contains(inner.out) || readers[inner.out] > 1) continue;
+        const LaneFn pair = before_rounding_.contains(step.out)
+                                ? FindLaneOpInBFloat16(f32_ops_[inner.out])
+                            : f32_ops_.contains(step.out)
+                                ? FindLanePair(f32_ops_[inner.out], f32_ops_[step.out], side == 1)
+                                : nullptr;
         if (pair == nullptr) continue;
         step.apply = pair;
-        step.in = {inner.in[0], inner.in[1], step.in[1 - side]};
-        absorbed_[inner.out] = true;
+        step.in.erase(step.in.begin() + side);
+        step.in.insert(step.in.begin(), inner.in.begin(), inner.in.end());
         f32_ops_.erase(step.out);
+        break;
       }
     }
   }
 
   // Reuses registers, so that a block's working set stays small.
   void AssignRegisters() {
+    const std::vector<int> readers = CountReaders();
     std::vector<int> last_use(steps_.size(), -1);
     int widest = 4;
     for (const LoopStep& step : steps_) {
-      if (absorbed_[step.out]) continue;
+      if (readers[step.out] == 0) continue;
       for (int reg : step.in) last_use[reg] = step.out;
       widest = std::max(widest, step.width);
     }
@@ -324,7 +376,7 @@ class LoopCompiler {
     std::vector<int> unused;
     for (LoopStep& step : steps_) {
       const int position = step.out;
-      if (absorbed_[position]) continue;
+      if (readers[position] == 0) continue;
       if (is_splat_[position] || unused.empty()) {
         step.out = program_.registers++;
       } else {
@@ -356,7 +408,7 @@ class LoopCompiler {
   bool per_row_ = false;  // Of the instruction being lowered.
   std::vector<LoopStep> steps_;
   std::vector<bool> is_splat_;
-  std::vector<bool> absorbed_;
+  absl::flat_hash_map<int, int> before_rounding_;  // Of the steps that round to bf16.
   absl::flat_hash_map<int, Opcode> f32_ops_;
   ValueMap<int> register_of_;
   ValueMap<int> result_of_;

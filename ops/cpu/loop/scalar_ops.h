@@ -147,6 +147,20 @@ struct Pair {
   }
 };
 
+template <class Op>
+struct InBFloat16 {
+  float operator()(float a, float b) const { return RoundToBFloat16()(Op()(a, b)); }
+};
+
+struct NarrowToBFloat16 {
+  uint16_t operator()(float a) const { return std::bit_cast<uint32_t>(RoundToBFloat16()(a)) >> 16; }
+};
+
+struct XorRotated {
+  int bits;
+  uint32_t operator()(uint32_t a, uint32_t b) const { return a ^ std::rotl(b, bits); }
+};
+
 struct Abs {
   template <class T>
   T operator()(T a) const {
