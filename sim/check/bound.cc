@@ -12,14 +12,15 @@ namespace {
 constexpr double kAboutTwice = 1.75;
 constexpr double kMaxForParity = 3;
 
+double Growth(const StepSpec& own, const Trial& trial) {
+  return trial.spec->elements().padded / own.elements().padded;
+}
+
 // The nearest, one of another parity, which strides notice, and one of about twice the size, which
 // long rows and coarse types need.
 std::vector<Trial> ChooseBounds(const StepSpec& own, const std::vector<Trial>& trials) {
-  const auto growth = [&](const Trial& trial) {
-    return trial.spec->elements().padded / own.elements().padded;
-  };
   const auto is_odd = [&](const Trial& trial) {
-    return growth(trial) < kMaxForParity &&
+    return Growth(own, trial) < kMaxForParity &&
            std::ranges::any_of(own.padding_map, [&](const PaddingMapEntry& entry) {
              const auto size = [&](const StepSpec& spec) {
                return spec.padded[entry.arg_index].dims[entry.shape_index];
@@ -28,7 +29,7 @@ std::vector<Trial> ChooseBounds(const StepSpec& own, const std::vector<Trial>& t
            });
   };
   const auto twice = std::ranges::find_if(
-      trials, [&](const Trial& trial) { return growth(trial) >= kAboutTwice; });
+      trials, [&](const Trial& trial) { return Growth(own, trial) >= kAboutTwice; });
   std::set chosen = {trials.begin(), std::ranges::find_if(trials, is_odd),
                      twice != trials.end() || trials.empty() ? twice : twice - 1};
   chosen.erase(trials.end());
@@ -94,6 +95,7 @@ absl::StatusOr<std::vector<int>> Comparable(Checker& checker) {
 }
 
 absl::Status TestMorePadding(Checker& checker, absl::Span<const int> outputs) {
+  std::optional<Observation> nearer;
   for (Trial& trial : ChooseBounds(checker.spec(), checker.OnOtherFiles())) {
     if (checker.Found(Test::kBound)) break;
     ASSIGN_OR_RETURN(Observation* const own, checker.HeldBaseline());
@@ -101,9 +103,14 @@ absl::Status TestMorePadding(Checker& checker, absl::Span<const int> outputs) {
     ASSIGN_OR_RETURN(std::optional<Observation> larger,
                      checker.Try(Test::kBound, std::move(trial), outputs));
     if (!larger) continue;
+    std::vector<int> in_doubt(outputs.begin(), outputs.end());
+    if (nearer && Growth(checker.spec(), larger->trial) >= kAboutTwice) {
+      ASSIGN_OR_RETURN(in_doubt, checker.comparer.BeyondRounding(*own, *nearer, *larger, outputs));
+    }
     ASSIGN_OR_RETURN(const std::vector<Difference> differences,
-                     checker.comparer.RealChanges(*own, *larger, outputs));
+                     checker.comparer.RealChanges(*own, *larger, in_doubt));
     RETURN_IF_ERROR(ReportMorePadding(checker, *own, *larger, differences));
+    nearer = std::move(larger);
   }
   return absl::OkStatus();
 }

@@ -7,7 +7,7 @@
 namespace tpusim {
 namespace {
 
-// Rounding differs from one trial to the next by about this much.
+// Two trials differ by rounding up to about this many times as much as one does from f64.
 constexpr double kRoundingSpread = 4;
 
 // One output of one trial.
@@ -65,9 +65,7 @@ class Results {
 
 void Keep(Difference& worst, Difference found, int64_t replica) {
   found.replica = replica;
-  const double largest_gap = std::max(worst.largest_gap, found.largest_gap);
   if (found.size > worst.size) worst = found;
-  worst.largest_gap = largest_gap;
 }
 
 Difference CompareByExample(const Result& a, const Result& b, int64_t replicas, Matching matching,
@@ -98,7 +96,8 @@ Difference CompareByExample(const Result& a, const Result& b, int64_t replicas, 
 }
 
 Difference CompareResults(const Result& a, const Result& b, const Scenario& scenario,
-                          bool same_spec, Matching matching, Tolerance tolerance) {
+                          bool same_spec, Matching matching, Arithmetic arithmetic,
+                          Tolerance tolerance) {
   const int64_t stored = std::max(std::ssize(a.value().tensors), std::ssize(b.value().tensors));
   const bool by_example =
       matching.moves == nullptr ? a.has_padding() || b.has_padding() : a.tells_documents();
@@ -110,7 +109,9 @@ Difference CompareResults(const Result& a, const Result& b, const Scenario& scen
   if (by_example && (!same_spec || worst.size > 0)) {
     return CompareByExample(a, b, a.is_own() ? scenario.replicas : stored, matching, tolerance);
   }
-  if (worst.size > 0 && matching.moves != nullptr &&
+  // Sorting is slow, so it waits until f64 has ruled rounding out.
+  const bool is_sure = arithmetic == Arithmetic::kF64 || !std::isfinite(worst.size);
+  if (worst.size > 0 && is_sure && matching.moves != nullptr &&
       a.value().tensors.size() == b.value().tensors.size()) {
     const Difference unordered = CompareUnordered(a.value().tensors, b.value().tensors, tolerance);
     if (unordered.size == 0) return unordered;
@@ -134,7 +135,7 @@ absl::StatusOr<std::vector<Difference>> Comparer::Gaps(const Observation& a, con
   std::vector<Difference> gaps;
   for (int output : outputs) {
     gaps.push_back(CompareResults(ours[output], theirs[output], *a.trial.spec->scenario,
-                                  a.trial.spec == b.trial.spec, matching, tolerance_));
+                                  a.trial.spec == b.trial.spec, matching, arithmetic, tolerance_));
     gaps.back().output = output;
   }
   return gaps;
@@ -151,17 +152,13 @@ absl::StatusOr<std::vector<Difference>> Comparer::Changes(const Observation& a,
 
 absl::StatusOr<std::vector<Difference>> Comparer::RealChanges(Observation& a, Observation& b,
                                                               absl::Span<const int> outputs,
-                                                              Matching matching) {
+                                                              Matching matching) const {
   ASSIGN_OR_RETURN(std::vector<Difference> gaps,
                    Gaps(a, b, Arithmetic::kAsWritten, outputs, matching));
-  // Runs in f64 are slow, so what they have shown of an array's rounding is not asked again.
-  const auto is_in_doubt = [&](const Difference& gap) {
-    return std::isfinite(gap.size) && gap.size > kRoundingSpread * rounding_[gap.output];
+  const auto is_in_doubt = [](const Difference& gap) {
+    return gap.size > 0 && std::isfinite(gap.size);
   };
-  if (std::ranges::none_of(gaps, is_in_doubt)) {
-    std::erase_if(gaps, [](const Difference& gap) { return std::isfinite(gap.size); });
-    return gaps;
-  }
+  if (std::ranges::none_of(gaps, is_in_doubt)) return BeyondTolerance(std::move(gaps));
   for (Observation* observed : {&a, &b}) {
     if (observed->wide) continue;
     ASSIGN_OR_RETURN(observed->wide, runner_.Run(observed->trial, Arithmetic::kF64));
@@ -169,13 +166,35 @@ absl::StatusOr<std::vector<Difference>> Comparer::RealChanges(Observation& a, Ob
   ASSIGN_OR_RETURN(const std::vector<Difference> wide,
                    Gaps(a, b, Arithmetic::kF64, outputs, matching));
   for (size_t i = 0; i < gaps.size(); ++i) {
-    if (!std::isfinite(gaps[i].size)) continue;
-    if (wide[i].size == 0 && a.results[outputs[i]].on(0).elements() > 1) {
-      rounding_[outputs[i]] = std::max(rounding_[outputs[i]], gaps[i].largest_gap);
-    }
-    if (gaps[i].size > 0) gaps[i] = wide[i];
+    if (is_in_doubt(gaps[i])) gaps[i] = wide[i];
   }
   return BeyondTolerance(std::move(gaps));
+}
+
+absl::StatusOr<std::vector<int>> Comparer::BeyondRounding(const Observation& own,
+                                                          const Observation& near,
+                                                          const Observation& far,
+                                                          absl::Span<const int> outputs) const {
+  ASSIGN_OR_RETURN(std::vector<Difference> changes, Changes(own, far, outputs));
+  const std::vector<int> changed = OutputsOf(changes);
+  if (!own.wide || !near.wide) return changed;
+  Observation rounded{own.trial, {}, own.results};
+  for (int output : changed) {
+    for (Tensor& tensor : (*rounded.wide)[output].tensors) {
+      ASSIGN_OR_RETURN(tensor, tensor.ConvertChecked((*own.wide)[output].on(0).type()));
+    }
+  }
+  ASSIGN_OR_RETURN(const std::vector<Difference> errors,
+                   Gaps(own, rounded, Arithmetic::kF64, changed, {}));
+  ASSIGN_OR_RETURN(const std::vector<Difference> exact,
+                   Gaps(own, near, Arithmetic::kF64, changed, {}));
+  std::vector<int> beyond;
+  for (size_t i = 0; i < changed.size(); ++i) {
+    const bool is_rounding = exact[i].size == 0 && std::isfinite(errors[i].size) &&
+                             changes[i].size <= kRoundingSpread * errors[i].size;
+    if (!is_rounding) beyond.push_back(changed[i]);
+  }
+  return beyond;
 }
 
 absl::StatusOr<std::optional<std::vector<Part>>> RealParts(const Observation& observed, int output,

@@ -26,7 +26,13 @@ class Comparer {
   // the rounding in a zero gradient into changes as large as a leak's.
   absl::StatusOr<std::vector<Difference>> RealChanges(Observation& a, Observation& b,
                                                       absl::Span<const int> outputs,
-                                                      Matching matching = {});
+                                                      Matching matching = {}) const;
+
+  // Those of `outputs` whose change in `far` is worth a run in f64, which is slow at that size. One
+  // is not if f64 has shown no change in `near`, and it changes by no more than its own rounding.
+  absl::StatusOr<std::vector<int>> BeyondRounding(const Observation& own, const Observation& near,
+                                                  const Observation& far,
+                                                  absl::Span<const int> outputs) const;
 
  private:
   absl::StatusOr<std::vector<Difference>> Gaps(const Observation& a, const Observation& b,
@@ -35,7 +41,6 @@ class Comparer {
 
   TrialRunner& runner_;
   const Tolerance tolerance_;
-  std::map<int, double> rounding_;  // By output: the largest change that f64 has shown to be that.
 };
 
 // The real elements of one replica's result. Nothing if it is not known where they lie.

@@ -11,7 +11,6 @@ namespace {
 void Note(double a, double b, Tolerance tolerance, int64_t element, Difference& worst) {
   if (a == b || (std::isnan(a) && std::isnan(b))) return;
   const double gap = std::isfinite(a - b) ? std::abs(a - b) : HUGE_VAL;
-  worst.largest_gap = std::max(worst.largest_gap, gap);
   if (gap > worst.size &&
       (gap == HUGE_VAL || gap > tolerance.atol + tolerance.rtol * std::abs(a))) {
     worst.element = element;

@@ -20,7 +20,6 @@ struct Difference {
   // 0 if all are within the tolerance. Not finite where a number has become NaN or infinite, or the
   // shape has changed.
   double size = 0;
-  double largest_gap = 0;  // Within the tolerance or not.
 };
 
 std::vector<int> OutputsOf(absl::Span<const Difference> differences);
