@@ -1,5 +1,7 @@
 """Batches as a loader makes them."""
 
+import linecache
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -198,3 +200,26 @@ def test_advice_is_in_the_words_of_the_interface(tmp_path):
     result = tpusim.check(count, Batch(data, mask="mask"))
     assert "the Batch's trust_padding" in str(result)
     assert 'set its "trust_padding"' in str(tpusim.check(result.save(tmp_path)))
+
+
+def line_of(result):
+    path, number = result.findings[0].source.rsplit(":", 1)
+    return linecache.getline(path, int(number))
+
+
+def test_a_product_in_which_the_padding_meets_only_zeros_is_not_blamed():
+    def smoothed_then_pooled(b):
+        h = b["x"] + jnp.pad(b["x"][:, 1:], ((0, 0), (0, 1), (0, 0)))
+        return jnp.einsum("bt,btd->bd", b["mask"].astype("f"), h)
+
+    batch = Batch({"x": X, "mask": np.arange(6) < [[3], [6]]}, mask="mask")
+    assert "jnp.pad" in line_of(tpusim.check(smoothed_then_pooled, batch))
+
+
+def test_positions_that_run_through_a_packed_row_are_blamed_and_not_the_next_layer():
+    def embed(b):
+        h = b["x"] + jnp.sin(jnp.arange(b["x"].shape[1]))[:, None]
+        return jnp.tanh(h)
+
+    batch = Batch({"x": X, "segments": SEGMENTS}, segments="segments")
+    assert "arange" in line_of(tpusim.check(embed, batch))

@@ -50,9 +50,7 @@ class NonFiniteTracer final : public Tracer {
                  b.Select(b.Op(Opcode::kAnd, {made, Is(cause, Label::kUnchanged)}), here, cause));
   }
 
-  Value IsFinite(Value x) {
-    return b.Op(Opcode::kIsFinite, {IsComplex(x.type()) ? b.Op(Opcode::kAbs, {x}) : x});
-  }
+  Value IsFinite(Value x) { return b.Op(Opcode::kIsFinite, {Magnitude(x)}); }
 
   const Culprits& culprits_;
 };

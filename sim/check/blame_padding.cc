@@ -91,8 +91,42 @@ class PaddingTracer final : public Tracer {
                   padding_.Reach(original, k, in[k].padding, out.plain, /*anchored=*/true));
       }
     }
+    if (op.opcode == Opcode::kDot && cause)
+      cause = WithoutZeroTerms(original, in, cause, out.plain);
     const bool mixes = MovedOperands(op) == 0 && op.op_class() != OpClass::kElementwise;
     SetLabel(op, cause, mixes, /*in_doubt=*/mixes && HasUnsureWindows(original), out);
+  }
+
+  // Finite padding does not enter a product in which it meets only zeros, such as masked weights.
+  Value WithoutZeroTerms(Value dot, const TracedList& in, Value cause, Value result) {
+    Value enters;
+    Value otherwise = labels_.Splat(Label::kUnchanged, result);
+    for (int k = 0; k < 2; ++k) {
+      if (!in[k].label) continue;
+      const Traced& other = in[1 - k];
+      const Value is_padding = IsPaddingLabel(in[k].label);
+      // Not finite where the operand is not, and otherwise 1.
+      const Value own = b.Convert(Magnitude(in[k].poisoned), DType::kF64);
+      const Value ones =
+          b.Op(Opcode::kAdd, {b.Op(Opcode::kSubtract, {own, own}), b.Like(own, 1.0)});
+      const auto is_nonzero = [&](Value x) { return b.Compare(Direction::kNe, x, b.Like(x, 0.0)); };
+      Values factors(2);
+      factors[k] = b.Select(is_padding, ones, b.Like(ones, 0.0));
+      factors[1 - k] = b.Convert(
+          b.Op(Opcode::kOr, {is_nonzero(other.plain), is_nonzero(other.poisoned)}), DType::kF64);
+      const Value terms =
+          b.Add({Opcode::kDot, factors, {dot.shape().WithType(DType::kF64)}, dot->attributes})[0];
+      enters = Merge(Opcode::kOr, enters, is_nonzero(terms));
+      const Value others =
+          b.Select(is_padding, b.Like(in[k].label, Label::kUnchanged), in[k].label);
+      otherwise = Merge(Opcode::kMinimum, otherwise, labels_.Reach(dot, k, others, result));
+    }
+    return b.Select(enters, cause, otherwise);
+  }
+
+  Value IsPaddingLabel(Value label) {
+    return b.Op(Opcode::kAnd, {b.Compare(Direction::kGe, label, b.Like(label, Label::kOwnPadding)),
+                               b.Compare(Direction::kLt, label, b.Like(label, Label::kMoved))});
   }
 
   bool HasUnsureWindows(Value original) const {
@@ -138,9 +172,7 @@ class PaddingTracer final : public Tracer {
     const auto at_most = [&](int64_t label) {
       return b.Op(Opcode::kMinimum, {cause, constant(label)});
     };
-    const Value is_padding =
-        b.Op(Opcode::kAnd, {b.Compare(Direction::kGe, cause, constant(Label::kOwnPadding)),
-                            b.Compare(Direction::kLt, cause, constant(Label::kMoved))});
+    const Value is_padding = IsPaddingLabel(cause);
     // If what a window gave turns out to be real, that window has let the padding in.
     const Value entered =
         mixes ? constant(number)

@@ -19,15 +19,20 @@ struct Total {
   double count = 0;
   double sum = 0;
   double squares = 0;
+  bool by_position = false;  // Each element is one example's, so none is a partial sum.
 
   void Add(const Total& other) {
-    *this = {count + other.count, sum + other.sum, squares + other.squares};
+    *this = {count + other.count, sum + other.sum, squares + other.squares,
+             by_position || other.by_position};
   }
   bool SumDiffers(const Total& other) const {
     return std::abs(sum - other.sum) > kNoise * std::sqrt(count * squares);
   }
   bool Differs(const Total& other) const {
     return SumDiffers(other) || std::abs(squares - other.squares) > kNoise * squares;
+  }
+  bool IsSureToDiffer(const Total& other) const {
+    return by_position ? Differs(other) : SumDiffers(other);
   }
 };
 
@@ -67,7 +72,7 @@ class Measurer {
   }
 
   Builder b;
-  Values measured;
+  std::vector<std::pair<Value, bool>> measured;  // With `Total::by_position`.
   Values fields;
 
  private:
@@ -80,7 +85,7 @@ class Measurer {
     };
     x = b.Select(b.Compare(Direction::kLt, b.Op(Opcode::kAbs, {x}), b.Like(x, kMaxCounted)), x,
                  b.Like(x, 0.0));
-    measured.push_back(original);
+    measured.emplace_back(original, masks_.examples().HasPositions(dims));
     fields.insert(fields.end(),
                   {total(b.Like(x, 1.0)), total(x), total(b.Op(Opcode::kMultiply, {x, x}))});
   }
@@ -131,8 +136,8 @@ absl::Status AddTotals(TrialRunner& runner, const Trial& trial, const Computatio
                                    {b.Combiner(Opcode::kAdd, DType::kF64)}})));
   ASSIGN_OR_RETURN(const Outputs results, runner.RunOnce(program, trial.arguments));
   const double* field = results[0].on(0).data<double>();
-  for (Value value : measurer.measured) {
-    totals[value].Add({field[0], field[1], field[2]});
+  for (const auto& [value, by_position] : measurer.measured) {
+    totals[value].Add({field[0], field[1], field[2], by_position});
     field += Total::kFields;
   }
   return absl::OkStatus();
@@ -157,9 +162,9 @@ std::vector<const Instruction*> Counterparts(const Computation& first, const Com
   return counterparts;
 }
 
-// An instruction that differs. One whose sum does comes before all others.
+// An instruction that differs. One that may only hold other partial sums comes after all others.
 struct Suspect {
-  enum class Evidence : uint8_t { kSum, kParts, kNone };
+  enum class Evidence : uint8_t { kSure, kParts, kNone };
   Evidence evidence = Evidence::kNone;
   int64_t order = 0;
   const Instruction* op = nullptr;
@@ -218,9 +223,9 @@ class Trail {
     if (!a.Differs(b)) return {};
     const Line line = LineOf(*value.instruction);
     const auto& [all_ours, all_theirs] = lines_[line];
-    const bool sum_differs =
-        a.SumDiffers(b) && (line.first.empty() || all_ours.SumDiffers(all_theirs));
-    return std::min(cause, {sum_differs ? Suspect::Evidence::kSum : Suspect::Evidence::kParts,
+    const bool is_sure =
+        a.IsSureToDiffer(b) && (line.first.empty() || all_ours.IsSureToDiffer(all_theirs));
+    return std::min(cause, {is_sure ? Suspect::Evidence::kSure : Suspect::Evidence::kParts,
                             ++order_, value.instruction});
   }
 

@@ -52,6 +52,7 @@ class Tracer {
   Value Is(Value label, int64_t number) {
     return b.Compare(Direction::kEq, label, b.Like(label, number));
   }
+  Value Magnitude(Value x) { return IsComplex(x.type()) ? b.Op(Opcode::kAbs, {x}) : x; }
   Value IsNan(Value x) { return b.Compare(Direction::kNe, x, x); }
 
   // What an op that only moves elements makes of these tags, one for each operand that it moves.
