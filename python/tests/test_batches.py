@@ -62,6 +62,8 @@ def test_a_batch_that_cannot_be_read_is_refused():
         Batch({"ids": IDS})
     with pytest.raises(tpusim.Error, match="no entry 'attention_mask'"):
         Batch({"ids": IDS}, mask="attention_mask")
+    with pytest.raises(tpusim.Error, match="is empty"):
+        tpusim.check(lambda b: b["ids"], Batch({"ids": IDS[:0]}, mask="ids"))
     noise = np.arange(12.0).reshape(3, 4)
     batch = Batch({"x": noise, "a": MASK, "b": MASK[::-1]}, mask=["a", "b"])
     with pytest.raises(tpusim.Error, match="say which marks it"):
@@ -152,7 +154,26 @@ def test_a_full_batch_gets_no_further_rows():
     def mean_of_rows(b):
         return (jnp.where(b["mask"] > 0, b["ids"], 0).sum(1) / b["mask"].sum(1)).mean()
 
-    assert kinds(mean_of_rows, Batch({"ids": IDS, "mask": MASK}, mask="mask")) == []
+    full, last = (Batch({"ids": IDS[:n], "mask": MASK[:n]}, mask="mask") for n in (3, 2))
+    assert kinds(mean_of_rows, full) == []
+    assert kinds(mean_of_rows, PerStep([full, last])) == []
+
+
+def test_frames_that_a_gather_takes_have_their_own_padding():
+    def frames(b):
+        starts = 2 * jnp.arange((b["x"].shape[1] - 3) // 2 + 1)
+        return b["x"][:, starts[:, None] + jnp.arange(3)].sum(2)
+
+    assert kinds(frames, Batch({"x": X, "mask": np.arange(6) < [[4], [6]]}, mask="mask")) == []
+
+
+def test_rows_as_long_as_the_table_of_positions_are_tested_shorter():
+    def placed(b):
+        return jnp.where(b["mask"][..., None], b["x"] + X[0, : b["x"].shape[1]], 0)
+
+    batch = Batch({"x": X, "mask": np.arange(6) < [[4], [6]]}, mask="mask")
+    assert kinds(lambda b: placed(b).sum(1), batch) == []
+    assert kinds(lambda b: placed(b).mean(1), batch) == ["bound"]
 
 
 def test_a_nan_that_more_padding_brings_is_named_where_it_is_made():

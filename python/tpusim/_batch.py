@@ -148,6 +148,8 @@ class _Layout:
     def _real(self, name: str) -> list[Array]:
         if not all(_has_values(one) and np.ndim(one) > 0 for one in self._entries[name]):
             raise Error(f"the mask {name!r} must be an array with values")
+        if any(np.size(one) == 0 for one in self._entries[name]):
+            raise Error(f"the mask {name!r} is empty; a batch needs a row and a position")
         return [np.asarray(one) != 0 for one in self._entries[name]]
 
     def _has_rows(self, entries: Sequence[Any]) -> bool:

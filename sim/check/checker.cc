@@ -2,8 +2,24 @@
 
 #include "sim/check/grouping.h"
 #include "sim/check/totals.h"
+#include "sim/run/result_layout.h"
 
 namespace tpusim {
+namespace {
+
+// A loader's short last batch fits the program of a full one, but never runs on it.
+bool InventsRows(const StepSpec& own, const StepSpec& other) {
+  const Scenario& scenario = *own.scenario;
+  const Rows rows(scenario);
+  if (rows.positions.empty() || rows.axis->fixed() || scenario.HasSegments(*rows.axis))
+    return false;
+  const int64_t bound = BoundsIn(own, own.module())[rows.id];
+  return scenario.dimensions[rows.id].pad_to.kind == PadPolicy::Kind::kNone &&
+         std::ranges::min(own.dimensions[rows.id].real) == bound &&
+         BoundsIn(other, other.module())[rows.id] > bound;
+}
+
+}  // namespace
 
 Checker::Checker(const Scenario& checked, const PodOptions& pod, const CheckOptions& settings,
                  std::vector<int> outputs)
@@ -41,7 +57,7 @@ std::vector<Trial> Checker::OnOtherFiles() {
   for (int file = 0; file < std::ssize(scenario.hlo_files); ++file) {
     if (file == spec().program->hlo_file) continue;
     absl::StatusOr<Trial> trial = runner.Prepare(step(), *baseline_->trial.carried, file);
-    if (trial.ok()) trials.push_back(*std::move(trial));
+    if (trial.ok() && !InventsRows(spec(), *trial->spec)) trials.push_back(*std::move(trial));
   }
   return trials;
 }

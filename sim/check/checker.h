@@ -100,11 +100,13 @@ class SplitOverSteps {
  private:
   struct Step {
     int64_t number;
-    int hlo_file;
     double real_elements;
     StepData data;
   };
   class Pair;
+
+  // The smallest HLO file that both steps fit, or -1.
+  int CommonFile(Checker& checker) const;
 
   std::optional<Step> first_;
   std::optional<Step> other_;  // The one whose size is furthest from the first's.

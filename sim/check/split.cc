@@ -119,7 +119,7 @@ class SplitOverSteps::Pair {
   static absl::StatusOr<Pair> Run(Checker& checker, const SplitOverSteps& steps,
                                   const StepData& both, Arithmetic arithmetic) {
     const Scenario& scenario = checker.scenario;
-    const int file = std::max(steps.first_->hlo_file, steps.other_->hlo_file);
+    const int file = steps.CommonFile(checker);
     Pair pair;
     for (const Step* step : {&*steps.first_, &*steps.other_}) {
       StepData data = both.Replicas(pair.trials.empty() ? 0 : scenario.replicas, scenario.replicas);
@@ -156,6 +156,16 @@ class SplitOverSteps::Pair {
   }
 };
 
+int SplitOverSteps::CommonFile(Checker& checker) const {
+  for (int file = 0; file < std::ssize(checker.scenario.hlo_files); ++file) {
+    const auto fits = [&](const Step& step) {
+      return checker.runner.Prepare(step.number, step.data, file).ok();
+    };
+    if (fits(*first_) && fits(*other_)) return file;
+  }
+  return -1;
+}
+
 void SplitOverSteps::AddStep(Checker& checker) {
   const Scenario& scenario = checker.scenario;
   const auto runs_over_steps = [&](int output) { return RunsOverSteps(scenario, output); };
@@ -171,9 +181,7 @@ void SplitOverSteps::AddStep(Checker& checker) {
   if (other_ && std::abs(real - first_->real_elements) <=
                     std::abs(other_->real_elements - first_->real_elements))
     return;
-  Step& step =
-      (first_ ? other_ : first_)
-          .emplace(Step{checker.step(), checker.spec().program->hlo_file, real, checker.data()});
+  Step& step = (first_ ? other_ : first_).emplace(Step{checker.step(), real, checker.data()});
   for (size_t i = 0; i < scenario.inputs.size(); ++i) {
     if (scenario.inputs[i].carried_from >= 0) step.data.inputs[i] = {};
   }

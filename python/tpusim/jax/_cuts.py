@@ -68,11 +68,15 @@ def outputs(
     modes: dict[str, str | None],
     shapes: Shapes,
     steps: Steps,
+    examples: Sequence[Bounds],
 ) -> list[dict[str, Any]]:
-    """The scenario's `outputs`. `modes` says by name how each result is collected."""
+    """The scenario's `outputs`. `modes` says by name how each result is collected.
+
+    `examples` are the sizes of those that a loader's mask or segments mark, if they are wanted.
+    """
     if unknown := sorted(shapes.keys() - modes.keys()):
         raise _native.Error(f"shapes: no result is called {unknown[0]!r}; see {list(modes)[:8]}")
-    samples = _sample(job, traces, base, range(len(modes)), steps)
+    samples = _sample(job, traces, base, range(len(modes)), steps, examples)
     entries = []
     for result, (name, mode) in enumerate(modes.items()):
         entry: dict[str, Any] = {"name": name} | ({"collect": mode} if mode else {})
@@ -87,7 +91,12 @@ def outputs(
 
 
 def _sample(
-    job: Job, traces: Traces, base: Bounds, results: Iterable[int], steps: Steps
+    job: Job,
+    traces: Traces,
+    base: Bounds,
+    results: Iterable[int],
+    steps: Steps,
+    examples: Sequence[Bounds],
 ) -> _Samples:
     """Traces as few sizes as it takes. A result that is no smaller at the smallest never is."""
     samples = _Samples(traces, base)
@@ -98,6 +107,7 @@ def _sample(
         {dim: sizes[names[dim]] for dim in base}
         for sizes in _native.real_sizes(job.read(), job.native_settings(), steps == "last")
     ]
+    real += [real[-1] | sizes for sizes in examples if any(map(_is_marked, sizes))]
     smallest = {dim: max(min(sizes[dim] for sizes in real), 1) for dim in base}
     moved = samples.add({d: n if n < base[d] else grow(d, base[d]) for d, n in smallest.items()})
     if stuck := {
@@ -113,6 +123,10 @@ def _sample(
         for sizes in real:
             samples.add(sizes)
     return samples
+
+
+def _is_marked(dim: Dim) -> bool:
+    return dim.mask is not None or dim.segments is not None
 
 
 def _stated(dim_names: dict[Dim, str], name: str, dims: Sequence[Dim | None]) -> dict[str, Any]:

@@ -135,8 +135,9 @@ class _JobBuilder:
         by_name = dict(zip([*names, *updates.values()], modes, strict=True))
         every_step = for_check or any(modes) or self._carry
         steps: Steps = "none" if for_estimate else "all" if every_step else "last"
+        examples = self._other_bounds.examples if for_check else []
         job.scenario = self._scenario | {
-            "outputs": outputs(job, self._traces, base, by_name, shapes or {}, steps),
+            "outputs": outputs(job, self._traces, base, by_name, shapes or {}, steps, examples),
             "carry": carried | dict(self._carried()),
         }
         job.scenario |= self._programs([self._traces.at(b) for b in all_bounds], for_estimate)

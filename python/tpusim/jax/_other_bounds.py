@@ -30,7 +30,12 @@ class OtherBounds:
         self._traces = traces
         self._signature = signature = traces.signature
         settings = job.native_settings()
-        self._short = _native.unpadded_sizes(scenario, settings)
+        by_name = {signature.dim_names[dim]: dim for dim in signature.dims}
+        self.examples = [
+            {by_name[name]: size for name, size in sizes.items()}
+            for sizes in _native.unpadded_sizes(scenario, settings)
+        ]
+        """The sizes at which each example has no padding, the most telling first."""
         self._positions = [dim for dim in signature.dims if dim is not signature.rows]
         self._longest = {dim: needed[0][dim] for dim in self._positions or signature.dims}
         self._growing = [*self._positions]
@@ -50,8 +55,17 @@ class OtherBounds:
     def besides(self, all_bounds: Sequence[Bounds]) -> list[Bounds]:
         """`all_bounds` are those of the steps, in their order."""
         largest = {dim: max(bounds[dim] for bounds in all_bounds) for dim in self._signature.dims}
+        (larger, stuck), unpadded = self._larger(largest), self._unpadded(all_bounds[0])
+        # Rows as long as a table of positions cannot grow, but a shorter example varies them too.
+        if reasons := [
+            f"the function takes no larger {self._signature.dim_names[dim]!r} "
+            f"({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+            for dim, error in stuck.items()
+            if not any(bounds[dim] < all_bounds[0][dim] for bounds in unpadded)
+        ]:
+            self._job.notes["bound"] = "; ".join(reasons)
         others: list[Bounds] = []
-        for bounds in [*self._larger(largest), *self._unpadded(all_bounds[0])]:
+        for bounds in [*larger, *unpadded]:
             if bounds not in [*all_bounds, *others]:
                 others.append(bounds)
         return others
@@ -72,7 +86,8 @@ class OtherBounds:
     def _has_positions(self, mask: Mask) -> bool:
         return any(axis in self._positions for axis in mask.shape)
 
-    def _larger(self, bounds: Bounds) -> list[Bounds]:
+    def _larger(self, bounds: Bounds) -> tuple[list[Bounds], dict[Dim, Exception]]:
+        """A little and much larger, and why the function takes neither for some dimensions."""
         near, far = {}, {}
         for i, dim in enumerate(self._growing):
             size = bounds[dim]
@@ -84,14 +99,8 @@ class OtherBounds:
         (nearest, refused), (furthest, also_refused) = (
             self._either(bounds, c) for c in (near, far)
         )
-        if reasons := [
-            f"the function takes no larger {self._signature.dim_names[dim]!r} "
-            f"({type(error).__name__}: {str(error).partition(chr(10))[0]})"
-            for dim, error in refused.items()
-            if dim in also_refused
-        ]:
-            self._job.notes["bound"] = "; ".join(reasons)
-        return [larger for larger in (nearest, furthest) if larger != bounds]
+        stuck = {dim: error for dim, error in refused.items() if dim in also_refused}
+        return [larger for larger in (nearest, furthest) if larger != bounds], stuck
 
     def _either(
         self, bounds: Bounds, choices: Mapping[Dim, tuple[int, int]]
@@ -102,8 +111,7 @@ class OtherBounds:
 
     def _unpadded(self, bounds: Bounds) -> list[Bounds]:
         """A function may need some length, so longer examples stand by."""
-        by_name = {name: dim for dim, name in self._signature.dim_names.items() if dim in bounds}
-        short = [{by_name[name]: size for name, size in one.items()} for one in self._short]
+        short = self.examples
         for sizes in [*short[:1], *short[len(short) // 2 :][:1], *short[-1:], self._longest]:
             # A size of 1 broadcasts, and so fits a function that is made for another.
             if min(sizes.values(), default=0) > 1 and self._traces.takes(bounds | sizes):
