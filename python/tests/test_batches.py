@@ -244,3 +244,13 @@ def test_positions_that_run_through_a_packed_row_are_blamed_and_not_the_next_lay
 
     batch = Batch({"x": X, "segments": SEGMENTS}, segments="segments")
     assert "arange" in line_of(tpusim.check(embed, batch))
+
+
+def test_a_hole_counts_even_if_the_shortest_example_does_not_show_it():
+    def neighbours(b):
+        h = jnp.where(b["mask"], b["x"], 0)
+        return (h[:, 1:] * h[:, :-1]).sum(1)  # It takes a hole for the end of the row.
+
+    data = {"x": np.float32([[1, 1, 9, 1, 1], [0, 9, 1, 9, 9]])}
+    batch = Batch(data | {"mask": data["x"] < 9}, mask="mask")
+    assert kinds(neighbours, batch) == ["bound"]

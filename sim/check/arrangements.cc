@@ -244,6 +244,27 @@ std::pair<StepData, StepData> Alone(const StepData& data, const ShortExample& ex
   return {std::move(padded), std::move(unpadded)};
 }
 
+std::optional<StepData> WithoutHoles(const StepData& data) {
+  NewRows rows(data.replicas);
+  bool has_holes = false;
+  for (int dimension : data.rows.positions) {
+    const Dimension& stated = data.scenario->dimensions[dimension];
+    if (stated.packed || stated.left || stated.segment_axes.size() != 2) return std::nullopt;
+  }
+  for (int64_t replica = 0; replica < data.replicas; ++replica) {
+    for (int64_t row = 0; row < data.RowsOn(replica); ++row) {
+      RowCopy copy{ExampleId{replica, row}};
+      for (int dimension : data.rows.positions) {
+        const Ints real = data.PositionsOf(dimension, copy.source);
+        has_holes |= !real.empty() && real.back() - real.front() >= std::ssize(real);
+        copy.positions[dimension] = {real, Sequence(std::ssize(real))};
+      }
+      rows[replica].push_back({std::move(copy)});
+    }
+  }
+  return has_holes ? std::optional(data.WithRows(rows)) : std::nullopt;
+}
+
 std::optional<StepData> Redealt(const StepData& data, int64_t room) {
   const std::vector<ExampleId> rows = RealRows(data);
   Ints lengths;

@@ -18,6 +18,9 @@ std::vector<ShortExample> ShortExamples(const StepData& data, const StepSpec& sp
 std::pair<StepData, StepData> Alone(const StepData& data, const ShortExample& example,
                                     int64_t rows);
 
+// Each row with its real positions moved together, to the front. Nothing if no row has a hole.
+std::optional<StepData> WithoutHoles(const StepData& data);
+
 // The real rows in another order, so that no way of cutting them into equal microbatches keeps
 // them together. With `room`, replicas also hand rows over until they hold that many. Nothing if
 // all rows and shares would be equally long before and after.

@@ -154,6 +154,26 @@ absl::Status TestNoPadding(Checker& checker, absl::Span<const int> outputs) {
   return absl::OkStatus();
 }
 
+// More padding at the end leaves the holes as they are, and only one example runs without them.
+absl::Status TestHoles(Checker& checker, absl::Span<const int> outputs) {
+  const auto is_masked = [](const Dimension& one) {
+    return one.segment_axes.size() > 1 && !one.packed;
+  };
+  if (checker.Found(Test::kBound) || std::ranges::none_of(checker.scenario.dimensions, is_masked))
+    return absl::OkStatus();
+  const std::optional<StepData> closed = WithoutHoles(checker.data());
+  if (!closed) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Observation* const own, checker.HeldBaseline());
+  ASSIGN_OR_RETURN(Trial trial, checker.runner.Prepare(checker.step(), *closed,
+                                                       checker.spec().program->hlo_file));
+  ASSIGN_OR_RETURN(std::optional<Observation> other,
+                   checker.Try(Test::kBound, std::move(trial), outputs));
+  if (!other) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<Difference> differences,
+                   checker.comparer.RealChanges(*own, *other, outputs));
+  return checker.ReportDifferences(Change::kNoHoles, {own->trial}, {other->trial}, differences);
+}
+
 }  // namespace
 
 absl::Status TestBound(Checker& checker) {
@@ -166,8 +186,9 @@ absl::Status TestBound(Checker& checker) {
           "the function runs at no other padded size")));
   ASSIGN_OR_RETURN(const std::vector<int> outputs, Comparable(checker));
   RETURN_IF_ERROR(TestMorePadding(checker, outputs));
-  return checker.Found(Test::kBound) || checker.Found(Test::kNan) ? absl::OkStatus()
-                                                                  : TestNoPadding(checker, outputs);
+  if (checker.Found(Test::kBound) || checker.Found(Test::kNan)) return absl::OkStatus();
+  RETURN_IF_ERROR(TestNoPadding(checker, outputs));
+  return TestHoles(checker, outputs);
 }
 
 }  // namespace tpusim

@@ -18,6 +18,7 @@ constexpr auto kChanges = std::to_array<ChangeRow>({
     {Test::kValues, "PADDING holds other values"},
     {Test::kBound, "the same data is padded to another size"},
     {Test::kBound, "an example runs without padding"},
+    {Test::kBound, "the padding within each row moves to its end"},
     {Test::kPacking, "the other documents in its row hold other values"},
     {Test::kPacking, "the same documents are packed another way"},
     {Test::kSplit, "rows move between replicas or microbatches"},

@@ -20,6 +20,7 @@ enum class Change : uint8_t {
   kFinitePadding,
   kMorePadding,
   kNoPadding,
+  kNoHoles,
   kNeighbours,
   kRepacking,
   kRedealing,
