@@ -10,8 +10,6 @@
 namespace tpusim {
 namespace {
 
-absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
-
 absl::Status InferKernel(Inference& in) {
   return in.op.called.empty() ? InferDeclared(in) : DefinitionOf(Opcode::kCall).infer(in);
 }

@@ -78,6 +78,9 @@ class Inference {
   bool real_sizes_;
 };
 
+// The rule of an op whose results are whatever it states.
+inline absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
+
 // The value of an integer or pred scalar, if it is a constant.
 std::optional<int64_t> ConstantInt(Value value);
 

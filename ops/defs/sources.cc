@@ -5,8 +5,6 @@
 namespace tpusim {
 namespace {
 
-absl::Status InferDeclared(Inference& in) { return in.Results(in.op.shapes); }
-
 absl::Status InferConstant(Inference& in) { return in.Results({in.attrs.literal.shape()}); }
 
 absl::Status InferCoreId(Inference& in) { return in.Result(DType::kU32, {}); }

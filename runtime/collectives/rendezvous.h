@@ -4,13 +4,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "runtime/plan/plan.h"
+#include "runtime/collectives/collective.h"
 
 namespace tpusim {
-
-// Works out who meets whom. Shares the grouping of `previous`, if there is one and it is the same.
-absl::StatusOr<Collective> MakeCollective(const Instruction& op, int64_t replicas,
-                                          const Collective* previous);
 
 // What the cores have brought to one collective.
 //

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/cpu/loop/element_function.h"
+#include "runtime/collectives/collective.h"
 #include "runtime/plan/dynamic_kernel.h"
 
 namespace tpusim {
@@ -52,24 +52,6 @@ struct Thunk {
   std::vector<int> targets;
   std::vector<Arrival> arrivals;
   const Instruction* instruction = nullptr;
-};
-
-// The cores that meet, and each core's place among them.
-struct Grouping {
-  struct Place {
-    int group, position;
-  };
-  std::vector<Ints> groups;
-  std::vector<Place> places;
-};
-
-// A collective. Where cores may take different branches, equal instructions share one.
-struct Collective {
-  const Instruction* instruction;
-  std::shared_ptr<const Grouping> grouping;
-  std::optional<ElementFunction> combine;
-  bool is_common = false;  // Cores may come to it from different thunks.
-  Ints sources;  // Of a permute or a broadcast: whose operand each core gets, or -1 for zeros.
 };
 
 struct MemoryPlan {

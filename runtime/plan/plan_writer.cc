@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "ops/cpu/kernels.h"
-#include "runtime/collectives/rendezvous.h"
 
 namespace tpusim {
 namespace {

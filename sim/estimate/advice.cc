@@ -4,7 +4,7 @@ namespace tpusim {
 namespace {
 
 constexpr size_t kMaxAdvice = 3;
-constexpr double kNegligible = 0.01;  // Of the step.
+constexpr double kNegligibleSaving = 0.01;  // Of the step.
 
 struct Cause {
   const char* name;
@@ -66,7 +66,7 @@ std::vector<Advice> Advise(const Estimate& estimate, const Chip& chip) {
     const auto loss = [&](const OpEstimate& op) { return cause.loss(op, chip); };
     double seconds = 0;
     for (const OpEstimate& op : estimate.ops) seconds += loss(op);
-    if (seconds <= kNegligible * estimate.seconds.tiled) continue;
+    if (seconds <= kNegligibleSaving * estimate.seconds.tiled) continue;
     const OpEstimate& worst = *std::ranges::max_element(estimate.ops, {}, loss);
     all.push_back({cause.name, cause.change, seconds, worst.name, worst.source});
   }

@@ -5,7 +5,7 @@
 namespace tpusim {
 namespace {
 
-constexpr int kNone = -1;
+constexpr int kNoWriter = -1;
 
 // Elementwise work and transfers, which XLA moves along with a transfer that it pipelines.
 bool IsLight(const FusedOp& op) {
@@ -68,10 +68,10 @@ std::vector<bool> FindLate(const Computation& body, absl::Span<const FusedOp> op
 
 void AddDependencies(const Computation& computation, absl::Span<const FusedOp> ops,
                      std::vector<TimelineTask>& tasks) {
-  ValueMap<int> writer(computation, kNone);
+  ValueMap<int> writer(computation, kNoWriter);
   for (int i = 0; i < std::ssize(ops); ++i) {
     for (const FusedOp::Read& read : ops[i].reads) {
-      if (writer[read.value] != kNone) tasks[i].after.push_back(writer[read.value]);
+      if (writer[read.value] != kNoWriter) tasks[i].after.push_back(writer[read.value]);
     }
     for (Value value : ops[i].writes) writer[value] = i;
   }

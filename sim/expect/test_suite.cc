@@ -43,8 +43,9 @@ absl::Status Rewrite(const std::string& path, const std::string& text, const Jso
   return WriteFile(path, encoded);
 }
 
-absl::StatusOr<State> Test(const std::string& path, const ReadOptions& read, const PodOptions& pod,
-                           Update update, std::vector<std::string>& messages) {
+absl::StatusOr<State> TestScenario(const std::string& path, const ReadOptions& read,
+                                   const PodOptions& pod, Update update,
+                                   std::vector<std::string>& messages) {
   ASSIGN_OR_RETURN(const Bytes file, ReadTextBytes(path));
   ASSIGN_OR_RETURN(const Json root, ParseScenarioJson(file, path, read));
   const std::string text(update == Update::kYes ? file.view() : "");  // A mapped file can change.
@@ -106,7 +107,7 @@ absl::StatusOr<TestResult> TestScenario(const std::string& path, const ReadOptio
                                         const PodOptions& pod, Update update) {
   const auto start = std::chrono::steady_clock::now();
   TestResult result{.path = path};
-  const absl::StatusOr<State> state = Test(path, read, pod, update, result.messages);
+  const absl::StatusOr<State> state = TestScenario(path, read, pod, update, result.messages);
   if (absl::IsAlreadyExists(state.status())) return state.status();
   result.state = state.value_or(State::kBroken);
   if (!state.ok()) result.messages.emplace_back(state.status().message());

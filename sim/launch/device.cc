@@ -79,7 +79,7 @@ DeviceKind KindOf(const Chip& chip) {
                                                      {"v5e", {"TPU v5 lite"}},
                                                      {"v5p", {"TPU v5", 2}},
                                                      {"v6e", {"TPU v6 lite"}},
-                                                     {"tpu7x", {"TPU7x"}}};
+                                                     {"7x", {"TPU7x"}}};
   const auto kind = special.find(chip.generation);
   return kind != special.end() ? kind->second : DeviceKind{"TPU " + chip.generation};
 }

@@ -9,8 +9,6 @@
 namespace tpusim {
 namespace {
 
-std::string BytesText(int64_t bytes) { return ByteText(static_cast<double>(bytes)); }
-
 // The host's array in the widest units that its strides allow.
 std::pair<int, View> ViewOf(const HostArray& host) {
   const int width = ByteWidth(host.shape.type);
@@ -89,9 +87,9 @@ absl::StatusOr<Machine::NewArray> Machine::Transfer(DeviceArray array) {
     const int64_t bytes = array.type->tiled_bytes;
     if (bytes > capacity - device.usage.bytes) {
       return OutOfHbm(
-          absl::StrCat("a ", array.type->shape.ToString(), " takes ", BytesText(bytes),
-                       ", but device ", device.id, " has ",
-                       BytesText(capacity - device.usage.bytes), " free of ", BytesText(capacity)),
+          absl::StrCat("a ", array.type->shape.ToString(), " takes ", ByteText(bytes),
+                       ", but device ", device.id, " has ", ByteText(capacity - device.usage.bytes),
+                       " free of ", ByteText(capacity)),
           device.Buffers());
     }
     if (device.usage.bytes + bytes > peak_bytes_) {
@@ -170,8 +168,8 @@ absl::StatusOr<std::unique_ptr<LoadedProgram>> Machine::Compile(const ProgramSou
                    journal_.Add({source.function, source.devices, program->step_seconds, peak,
                                  program->unpriced, settings_.keeps_timeline ? source.hlo : ""}));
   if (peak <= slice_.chip.hbm_bytes_per_device) return program;
-  return OutOfHbm(absl::StrCat(program->name, " needs ", BytesText(peak), ", but a device has ",
-                               BytesText(slice_.chip.hbm_bytes_per_device)),
+  return OutOfHbm(absl::StrCat(program->name, " needs ", ByteText(peak), ", but a device has ",
+                               ByteText(slice_.chip.hbm_bytes_per_device)),
                   program->largest);
 }
 
@@ -183,9 +181,9 @@ absl::StatusOr<int64_t> Machine::Reserve(const Call& call, int64_t bytes) {
   if (fullest.usage.bytes + bytes > capacity) {
     std::vector<BufferEstimate> buffers = fullest.Buffers();
     std::ranges::copy(call.program.largest_own, std::back_inserter(buffers));
-    return OutOfHbm(absl::StrCat(call.program.name, " needs ", BytesText(bytes),
+    return OutOfHbm(absl::StrCat(call.program.name, " needs ", ByteText(bytes),
                                  " besides its arguments, but arrays that are alive take ",
-                                 BytesText(fullest.usage.bytes), " of the ", BytesText(capacity),
+                                 ByteText(fullest.usage.bytes), " of the ", ByteText(capacity),
                                  " of device ", fullest.id),
                     std::move(buffers));
   }

@@ -15,8 +15,6 @@ constexpr size_t kListedLines = 10;
 constexpr size_t kListedItems = 3;
 constexpr size_t kMaxChartPoints = 2000;
 
-std::string BytesText(int64_t bytes) { return ByteText(static_cast<double>(bytes)); }
-
 std::vector<std::string> Shortened(std::vector<std::string> items, size_t most) {
   if (items.size() <= most + 1) return items;
   items[most] = absl::StrCat("and ", items.size() - most, " more");
@@ -26,7 +24,7 @@ std::vector<std::string> Shortened(std::vector<std::string> items, size_t most) 
 
 Text PeakText(const LaunchSummary& summary, int64_t bytes) {
   const bool fits = bytes <= summary.slice.chip.hbm_bytes_per_device;
-  return {BytesText(bytes), fits ? Style::kPlain : Style::kBad};
+  return {ByteText(bytes), fits ? Style::kPlain : Style::kBad};
 }
 
 std::string SettingsText(const LaunchSummary& summary) {
@@ -205,7 +203,7 @@ void PrintLaunch(const LaunchSummary& summary, Terminal& terminal) {
       {{absl::StrCat("tpusim: ", SettingsText(summary), ": "), Style::kBold},
        SecondsText(summary.seconds) + " on the slice, and at most ",
        PeakText(summary, summary.peak_bytes),
-       absl::StrCat(" of a device's ", BytesText(summary.slice.chip.hbm_bytes_per_device))});
+       absl::StrCat(" of a device's ", ByteText(summary.slice.chip.hbm_bytes_per_device))});
   terminal.Line();
   terminal.Print(FunctionsTable(summary, kListedFunctions));
   for (const Note& note : Notes(summary, kListedLines)) {

@@ -1,8 +1,21 @@
 #include "ops/cpu/kernel/kernel.h"
 
-#include "ops/cpu/copy/box_list.h"
+#include <cstring>
 
 namespace tpusim {
+namespace {
+
+Tensor CopyOf(const Tensor& tensor, Worker& worker) {
+  constexpr int64_t kTaskBytes = 256 << 10;
+  Tensor copy = worker.Allocate(tensor.shape());
+  worker.ParallelRanges(tensor.shape().bytes(), kTaskBytes,
+                        [&](int64_t at, int64_t bytes, Worker&) {
+                          std::memcpy(copy.data() + at, tensor.data() + at, bytes);
+                        });
+  return copy;
+}
+
+}  // namespace
 
 void Kernel::operator()(const KernelCall& call) const {
   if (storage == Storage::kAlias) {
@@ -16,8 +29,7 @@ void Kernel::operator()(const KernelCall& call) const {
     if (storage == Storage::kFresh) {
       call.results[i] = call.worker.Allocate(results[i]);
     } else if (!call.results[i].has_value()) {
-      call.results[i] =
-          Materialize(call.operand(first_updated + i), View::Dense(results[i].dims), call.worker);
+      call.results[i] = CopyOf(call.operand(first_updated + i), call.worker);
     }
   }
   if (!empty) run(call);

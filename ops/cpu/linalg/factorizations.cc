@@ -19,7 +19,7 @@ template <class T>
 using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
 
 template <class T>
-using Matrices = std::vector<Matrix<T>>;
+using MatrixList = std::vector<Matrix<T>>;
 
 template <class T>
 Matrix<T> NaNs(int64_t rows, int64_t columns) {
@@ -30,7 +30,7 @@ Matrix<T> NaNs(int64_t rows, int64_t columns) {
 // As in XLA, a matrix that is not positive definite gives NaN. XLA leaves the other triangle open,
 // and frameworks mask it. Here it keeps the operand's elements, as with LAPACK.
 template <class T>
-Matrices<T> Cholesky(Matrix<T> a, bool lower) {
+MatrixList<T> Cholesky(Matrix<T> a, bool lower) {
   if (!lower) a = Matrix<T>(a.adjoint());
   const Eigen::LLT<Matrix<T>> factor(a);
   a.template triangularView<Eigen::Lower>() = factor.matrixLLT();
@@ -42,7 +42,7 @@ Matrices<T> Cholesky(Matrix<T> a, bool lower) {
 // Gives L and U in one matrix, the row that each step swapped in, and the resulting order of rows.
 // Eigen::PartialPivLU takes only square matrices, but the routine under it takes tall ones too.
 template <class T>
-Matrices<T> Lu(Matrix<T> a) {
+MatrixList<T> Lu(Matrix<T> a) {
   const int64_t steps = std::min(a.rows(), a.cols());
   std::vector<int> swaps(steps);
   int swap_count = 0;
@@ -66,13 +66,13 @@ Matrices<T> Lu(Matrix<T> a) {
 
 // As LAPACK's geqrf: R with the reflectors below it, and their factors, which Eigen conjugates.
 template <class T>
-Matrices<T> Qr(const Matrix<T>& a) {
+MatrixList<T> Qr(const Matrix<T>& a) {
   const Eigen::HouseholderQR<Matrix<T>> qr(a);
   return {qr.matrixQR(), qr.hCoeffs().adjoint()};
 }
 
 template <class T>
-Matrices<T> MultiplyReflectors(const Matrix<T>& reflectors, const Matrix<T>& factors) {
+MatrixList<T> MultiplyReflectors(const Matrix<T>& reflectors, const Matrix<T>& factors) {
   const int64_t rows = reflectors.rows();
   const int64_t columns = reflectors.cols();
   Matrix<T> q = Matrix<T>::Identity(rows, columns);
@@ -87,7 +87,7 @@ Matrices<T> MultiplyReflectors(const Matrix<T>& reflectors, const Matrix<T>& fac
 
 // Eigenvectors as columns, and their values in rising order.
 template <class T>
-Matrices<T> Eigh(Matrix<T> a, bool lower) {
+MatrixList<T> Eigh(Matrix<T> a, bool lower) {
   if (!lower) a = Matrix<T>(a.adjoint());
   a = Matrix<T>(a.template triangularView<Eigen::Lower>());
   Eigen::SelfAdjointEigenSolver<Matrix<T>> solver;
@@ -99,7 +99,7 @@ Matrices<T> Eigh(Matrix<T> a, bool lower) {
 // Without a custom call it is a cholesky. Eigh's configuration starts with 0 if the upper triangle
 // is the one to read.
 template <class T>
-Matrices<T> Factor(CustomCall call, const Attributes& attrs, const Matrices<T>& in) {
+MatrixList<T> Factor(CustomCall call, const Attributes& attrs, const MatrixList<T>& in) {
   if (call == CustomCall::kLu) return Lu(in[0]);
   if (call == CustomCall::kQr) return Qr(in[0]);
   if (call == CustomCall::kHouseholderProduct) return MultiplyReflectors(in[0], in[1]);
@@ -141,10 +141,10 @@ Kernel FactorizationKernel(const Instruction& op) {
   const int64_t count = Product(IntSpan(op.shape().dims).first(op.shape().rank() - 2));
   return Kernel{[count, which = CustomCallOf(op), attrs = op.attrs()](const KernelCall& call) {
     call.worker.ParallelFor(count, [&](int64_t index, Worker&) {
-      Matrices<T> in;
+      MatrixList<T> in;
       for (const Tensor* operand : call.operands)
         in.push_back(Load<T>(*operand, index, !in.empty()));
-      const Matrices<T> out = Factor(which, attrs, in);
+      const MatrixList<T> out = Factor(which, attrs, in);
       for (size_t i = 0; i < out.size(); ++i) Store(out[i], call.results[i], index);
     });
   }};

@@ -116,6 +116,7 @@ SHAPES = {
     "frames": lambda line: gradients(lambda x: x.unfold(-1, 4, 2), line),
     "strides": lambda line: (line.as_strided((3, 4), (2, 9), 5), line.transpose(0, 2).as_strided((3, 2), (1, 7)), line[1].as_strided((2,), (3,))),
     "writes_through_views": through_views,
+    "raw_copies": lambda x: (aten.lift_fresh_copy(x), aten.resize(x, [2, 3]), torch.ops.prims.convert_element_type(x, torch.float64)),
     "copies": lambda x, v, s: (x.clone().copy_(v), x.clone().fill_(2), x.clone().fill_(s), x.clone().resize_(2, 3)),
     "constant_pad": lambda x: (F.pad(x, (1, 2, -1, 1), value=3), F.pad(x > 0, (1, 0))),
     "edge_pads": lambda line, image, cube: [gradients(lambda x, mode=mode: F.pad(x, (2, 1, 1, 2, 0, 1)[: 2 * x.ndim - 4], mode), x) for x in (line, image, cube) for mode in ("reflect", "replicate")],

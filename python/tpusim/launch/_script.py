@@ -129,8 +129,9 @@ def _placement(sharding: Any) -> str:
     memory = "" if sharding.memory_kind in (None, "device") else f" in {sharding.memory_kind}"
     if isinstance(sharding, jax.sharding.NamedSharding):
         return f"{sharding.spec} on {dict(sharding.mesh.shape)}{memory}"
-    if sharding.num_devices == 1:
-        return f"device {next(iter(sharding.device_set)).id}{memory}"
+    devices: set[Any] = sharding.device_set
+    if len(devices) == 1:
+        return f"device {next(iter(devices)).id}{memory}"
     return str(sharding)
 
 

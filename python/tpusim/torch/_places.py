@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import jax
 import torch
+from jax._src import source_info_util
 
 from .._native import Error
 
@@ -68,4 +69,7 @@ def _is_model_code(file: str, module: str | None) -> bool:
 @functools.cache
 def _stub(file: str, line: int) -> Callable[[Callable[[], Any]], Any]:
     """JAX takes its lines from the Python stack, so this function claims to stand at one."""
+    # Outside a virtual environment, packages lie in the standard library's folder, which JAX skips.
+    if not source_info_util.is_user_filename(file):
+        source_info_util.register_inclusion(file)
     return types.FunctionType(_STUB.replace(co_filename=file, co_firstlineno=line), {})
