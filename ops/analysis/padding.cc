@@ -128,7 +128,9 @@ class Reshaper {
 
   // A factor whose size divides `wanted`.
   Sized Take(int64_t wanted) {
-    auto [dim, size] = Pop();
+    PaddedDim dim;
+    int64_t size = 0;
+    std::tie(dim, size) = Pop();
     while (wanted % size != 0 && size % wanted != 0) {
       const auto [next, next_size] = Pop();
       dim = {DimLayout::Make({Kind::kMerged,

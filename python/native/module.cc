@@ -328,6 +328,7 @@ nb::tuple Pad(const nb::list& arrays, const Array& pad_value,
 
 NB_MODULE(_native, module) {
   using namespace nb::literals;
+  nb::set_leak_warnings(false);  // JAX's caches hold programs until the process ends.
   const nb::exception<Error> error(module, "Error", PyExc_ValueError);
   const nb::exception<Deadlock> deadlock(module, "Deadlock", error);
 

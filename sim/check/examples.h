@@ -14,9 +14,9 @@ namespace tpusim {
 
 struct ExampleId {
   int64_t replica = -1;
-  int64_t row = -1;      // -1 for all of the replica's.
-  int32_t document = 0;  // 0 for all in the row.
-  auto operator<=>(const ExampleId&) const = default;
+  int64_t row = -1;                                    // -1 for all of the replica's.
+  int32_t document = 0;                                // 0 for all in the row.
+  auto operator<=>(const ExampleId&) const = default;  // NOLINT: clang-tidy 14 sees a null pointer.
 };
 
 // The product of the runs along each axis.

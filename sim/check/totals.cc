@@ -60,9 +60,9 @@ class Measurer {
               ValueSpan arguments) {
     const ValueMap<PaddedDims> dims = FollowPadding(computation, padding, replicas_);
     return b.Rebuild(computation, arguments, [&](const Instruction& op, Values operands) {
-      const Values results = op.opcode == Opcode::kWhile
-                                 ? CopyLoop(op, std::move(operands), dims.Get(op.results()))
-                                 : b.Copy(op, std::move(operands));
+      Values results = op.opcode == Opcode::kWhile
+                           ? CopyLoop(op, std::move(operands), dims.Get(op.results()))
+                           : b.Copy(op, std::move(operands));
       for (Value result : op.results()) {
         if (b.ok() && !op.operands.empty() && !IsView(op))
           Measure(result, results[result.index], dims[result]);

@@ -56,7 +56,7 @@ void CopyPadding(const Tensor& mask, const Tensor& from, const Tensor& to) {
 }
 
 Tensor PositionsIn(const Tensor& segments) {
-  const Tensor positions(segments.shape());
+  Tensor positions(segments.shape());
   int32_t* next = positions.data<int32_t>();
   ForEachRow(segments, [&](absl::Span<const int32_t> row) {
     absl::flat_hash_map<int32_t, int32_t> seen;

@@ -37,28 +37,27 @@ std::string Apply(const std::string& op, const std::vector<std::string>& values,
   return results.ok() ? ValuesText(*results) : absl::StrCat("error: ", results.status().message());
 }
 
-constexpr const char* kTwoRows = "f32[3] {1, 2, 3} | f32[2] {4, 5}";
+constexpr const char* kRows = "f32[3] {1, 2, 3} | f32[2] {4, 5}";
 constexpr const char* kGrid = "s32[2,3] {{1, 2, 3}, {4, 5, 6}}";
 
 TEST(NamedOps, PadsAtTheRealEdge) {
-  EXPECT_EQ(
-      Apply("Pad", {kTwoRows}, {{"paddings", Lists{{1, 1}}}, {"constant_value", Number(9.0)}}),
-      "f32[5] {9, 1, 2, 3, 9} | f32[4] {9, 4, 5, 9}");
-  EXPECT_EQ(Apply("Padding", {kTwoRows}, {{"dim", Int(0)}, {"pad", Int(-1)}}),
+  EXPECT_EQ(Apply("Pad", {kRows}, {{"paddings", Lists{{1, 1}}}, {"constant_value", Number(9.0)}}),
+            "f32[5] {9, 1, 2, 3, 9} | f32[4] {9, 4, 5, 9}");
+  EXPECT_EQ(Apply("Padding", {kRows}, {{"dim", Int(0)}, {"pad", Int(-1)}}),
             "f32[4] {0, 1, 2, 3} | f32[3] {0, 4, 5}");
-  EXPECT_EQ(Apply("MirrorPad", {kTwoRows}, {{"paddings", Lists{{1, 1}}}, {"mode", "REFLECT"s}}),
+  EXPECT_EQ(Apply("MirrorPad", {kRows}, {{"paddings", Lists{{1, 1}}}, {"mode", "REFLECT"s}}),
             "f32[5] {2, 1, 2, 3, 2} | f32[4] {5, 4, 5, 4}");
-  EXPECT_EQ(Apply("MirrorPad", {kTwoRows}, {{"paddings", Lists{{0, 2}}}, {"mode", "SYMMETRIC"s}}),
+  EXPECT_EQ(Apply("MirrorPad", {kRows}, {{"paddings", Lists{{0, 2}}}, {"mode", "SYMMETRIC"s}}),
             "f32[5] {1, 2, 3, 3, 2} | f32[4] {4, 5, 5, 4}");
 }
 
 TEST(NamedOps, Rearranges) {
-  EXPECT_EQ(Apply("Pack", {kTwoRows, kRows}, {{"axis", Int(-1)}}),
+  EXPECT_EQ(Apply("Pack", {kRows, kRows}, {{"axis", Int(-1)}}),
             "f32[3,2] {{1, 1}, {2, 2}, {3, 3}} | f32[2,2] {{4, 4}, {5, 5}}");
-  EXPECT_EQ(Apply("Unpack", {kTwoRows}, {}, {"y:1", "y"}), "f32[] 2 | f32[] 5; f32[] 1 | f32[] 4");
-  EXPECT_EQ(Apply("Tile", {kTwoRows}, {{"multiples", Ints{2}}}),
+  EXPECT_EQ(Apply("Unpack", {kRows}, {}, {"y:1", "y"}), "f32[] 2 | f32[] 5; f32[] 1 | f32[] 4");
+  EXPECT_EQ(Apply("Tile", {kRows}, {{"multiples", Ints{2}}}),
             "f32[6] {1, 2, 3, 1, 2, 3} | f32[4] {4, 5, 4, 5}");
-  EXPECT_EQ(Apply("Slice", {kTwoRows}, {{"begin", Ints{2}}, {"size", Ints{-1}}}),
+  EXPECT_EQ(Apply("Slice", {kRows}, {{"begin", Ints{2}}, {"size", Ints{-1}}}),
             "f32[1] {3} | f32[0] {}");
   EXPECT_EQ(Apply("Reshape", {kGrid}, {{"shape", Ints{-1, 2}}}),
             "s32[3,2] {{1, 2}, {3, 4}, {5, 6}}");
@@ -68,10 +67,10 @@ TEST(NamedOps, Rearranges) {
 }
 
 TEST(NamedOps, ReducesOverTheRealElements) {
-  EXPECT_EQ(Apply("Mean", {kTwoRows}), "f32[] 2 | f32[] 4.5");
+  EXPECT_EQ(Apply("Mean", {kRows}), "f32[] 2 | f32[] 4.5");
   EXPECT_EQ(Apply("Mean", {"s8[2] {-127, -126} | s8[0] {}"}), "s8[] -126 | s8[] 0");
   EXPECT_EQ(Apply("ArgMax", {"f32[3] {1, 7, 7} | f32[2] {-inf, -inf}"}), "s32[] 1 | s32[] 0");
-  EXPECT_EQ(Apply("Cumsum", {kTwoRows}, {{"exclusive", true}, {"reverse", true}}),
+  EXPECT_EQ(Apply("Cumsum", {kRows}, {{"exclusive", true}, {"reverse", true}}),
             "f32[3] {5, 3, 0} | f32[2] {5, 0}");
   EXPECT_EQ(Apply("Softmax", {"f32[2] {900, 900} | f32[1] {-900}"}),
             "f32[2] {0.5, 0.5} | f32[1] {1}");
@@ -84,7 +83,7 @@ TEST(NamedOps, Einsum) {
   const auto einsum = [](const std::string& equation, const std::vector<std::string>& values) {
     return Apply("Einsum", values, {{"equation", equation}});
   };
-  EXPECT_EQ(einsum("ij,kj", {kGrid, kMatrix}), "s32[2,2] {{14, 32}, {32, 77}}");
+  EXPECT_EQ(einsum("ij,kj", {kGrid, kGrid}), "s32[2,2] {{14, 32}, {32, 77}}");
   EXPECT_EQ(einsum("ii->", {"s32[2,2] {{1, 2}, {3, 4}}"}), "s32[] 5");
   EXPECT_EQ(einsum("...j,...j->...", {kGrid, "s32[1,3] {{1, 0, 1}}"}), "s32[2] {4, 10}");
   EXPECT_EQ(einsum("i,ij,j->", {"s32[2] {1, 1}", kGrid, "s32[3] {0, 1, 0}"}), "s32[] 7");
@@ -92,7 +91,7 @@ TEST(NamedOps, Einsum) {
 }
 
 TEST(NamedOps, ARealSizeOfOneBroadcasts) {
-  EXPECT_EQ(Apply("Add", {kTwoRows, "f32[1] {10} | f32[2] {10, 20}"}),
+  EXPECT_EQ(Apply("Add", {kRows, "f32[1] {10} | f32[2] {10, 20}"}),
             "f32[3] {11, 12, 13} | f32[2] {14, 25}");
 }
 
@@ -100,24 +99,24 @@ TEST(NamedOps, WhatIsWrongForTheRealSizesNamesTheReplica) {
   const auto on_replica_1 = [](const char* cause) {
     return AllOf(HasSubstr("replica 1"), HasSubstr("'y'"), HasSubstr(cause));
   };
-  EXPECT_THAT(Apply("MirrorPad", {kTwoRows}, {{"paddings", Lists{{2, 0}}}, {"mode", "REFLECT"s}}),
+  EXPECT_THAT(Apply("MirrorPad", {kRows}, {{"paddings", Lists{{2, 0}}}, {"mode", "REFLECT"s}}),
               on_replica_1("dimension 0 has 2"));
-  EXPECT_THAT(Apply("Slice", {kTwoRows}, {{"begin", Ints{1}}, {"size", Ints{2}}}),
+  EXPECT_THAT(Apply("Slice", {kRows}, {{"begin", Ints{1}}, {"size", Ints{2}}}),
               on_replica_1("the size 2"));
-  EXPECT_THAT(Apply("Gather", {kTwoRows, "s32[] 2"}), on_replica_1("the index 2"));
-  EXPECT_THAT(Apply("Pack", {kTwoRows, "f32[3] {1, 2, 3}"}),
+  EXPECT_THAT(Apply("Gather", {kRows, "s32[] 2"}), on_replica_1("the index 2"));
+  EXPECT_THAT(Apply("Pack", {kRows, "f32[3] {1, 2, 3}"}),
               on_replica_1("is 2 in input 0 and 3 in input 1"));
-  EXPECT_THAT(Apply("Add", {kTwoRows, "f32[3] {1, 2, 3}"}),
+  EXPECT_THAT(Apply("Add", {kRows, "f32[3] {1, 2, 3}"}),
               on_replica_1("2 cannot be broadcast to 3"));
-  EXPECT_THAT(Apply("TopK", {kTwoRows}, {{"k", Int(3)}}), on_replica_1("3 of 2"));
+  EXPECT_THAT(Apply("TopK", {kRows}, {{"k", Int(3)}}), on_replica_1("3 of 2"));
 }
 
 TEST(NamedOps, RefusesBadGroups) {
-  EXPECT_THAT(Apply("CrossReplicaSum", {kTwoRows}, {{"groups", Lists{{0, 2}}}}),
+  EXPECT_THAT(Apply("CrossReplicaSum", {kRows}, {{"groups", Lists{{0, 2}}}}),
               HasSubstr("replica 2"));
-  EXPECT_THAT(Apply("CrossReplicaSum", {kTwoRows}, {{"groups", Lists{{0}}}}),
+  EXPECT_THAT(Apply("CrossReplicaSum", {kRows}, {{"groups", Lists{{0}}}}),
               HasSubstr("leave out replica 1"));
-  EXPECT_THAT(Apply("CollectivePermute", {kTwoRows}, {{"pairs", Lists{{0, 1}, {1, 1}}}}),
+  EXPECT_THAT(Apply("CollectivePermute", {kRows}, {{"pairs", Lists{{0, 1}, {1, 1}}}}),
               HasSubstr("replica 1 twice"));
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr int kRows = 0;
+constexpr int kRowsDim = 0;
 constexpr int kWords = 1;
 
 // The dimensions of the first result, where x = f32[4,6] has padded rows and words.
@@ -19,7 +19,7 @@ PaddedDims Follow(absl::string_view computations, absl::string_view lines, int64
                                 "zero = f32[] constant(0) ", lines))
           .value();
   const ComputationPtr entry = InlineModule(module, cores).value();
-  const PaddedDims x = {InputDim({kRows, RaggedDim::Role::kRows, false, 0.5}, 4),
+  const PaddedDims x = {InputDim({kRowsDim, RaggedDim::Role::kBatch, false, 0.5}, 4),
                         InputDim({kWords, RaggedDim::Role::kPerRow, false, 0.5}, 6)};
   return FollowPadding(*entry, {x}, replicas)[entry->results[0]];
 }

@@ -26,7 +26,7 @@ Array FromTensor(const Tensor& tensor) {
 }
 
 // Part `which` of `count` equal ones.
-Array Tile(const Array& x, int64_t axis, int64_t which, int64_t count) {
+Array TileOf(const Array& x, int64_t axis, int64_t which, int64_t count) {
   Check(x.dims[axis] % count == 0, "uneven tiles");
   Dims dims = x.dims;
   dims[axis] /= count;
@@ -150,9 +150,9 @@ class Evaluator {
       case kAllReduce:
         return Combine(*op.called[0], parts);
       case kReduceScatter:
-        return Tile(Combine(*op.called[0], parts), axes[0], position, count);
+        return TileOf(Combine(*op.called[0], parts), axes[0], position, count);
       case kAllToAll:
-        for (Array& part : parts) part = Tile(part, axes.front(), position, count);
+        for (Array& part : parts) part = TileOf(part, axes.front(), position, count);
         [[fallthrough]];
       case kAllGather:
         return reference::Concatenate(parts, axes.back());
