@@ -50,30 +50,40 @@ class BufferPool::Shelves {
  public:
   ~Shelves() { FreeIdleDownTo(0); }
 
-  std::byte* Take(int size_class) {
+  struct Loan {
+    std::byte* memory;
+    int size_class, wanted_class;
+  };
+
+  // Sizes that are no longer asked for must not pile up. So past a limit a larger buffer serves,
+  // and only if there is none are smaller ones freed. A step that repeats soon frees nothing.
+  Loan Take(int wanted_class) {
     const std::lock_guard lock(mutex_);
-    const int64_t bytes = ClassBytes(size_class);
-    std::vector<std::byte*>& shelf = idle_[size_class];
-    std::byte* memory = nullptr;
-    if (shelf.empty()) {
-      // Sizes that are no longer asked for must not pile up.
-      FreeIdleDownTo(peak_lent_bytes_ + kAlwaysKeptBytes);
-      memory = AllocateAligned(bytes);
-    } else {
-      memory = shelf.back();
-      shelf.pop_back();
-      idle_bytes_ -= bytes;
+    const int64_t limit = peak_wanted_bytes_ + kAlwaysKeptBytes;
+    Loan loan{nullptr, wanted_class, wanted_class};
+    if (idle_bytes_ > limit) {
+      auto* shelf = std::find_if_not(idle_.begin() + wanted_class, idle_.end(),
+                                     [](const auto& buffers) { return buffers.empty(); });
+      if (shelf != idle_.end()) loan.size_class = static_cast<int>(shelf - idle_.begin());
     }
-    lent_bytes_ += bytes;
-    peak_lent_bytes_ = std::max(peak_lent_bytes_, lent_bytes_);
-    return memory;
+    if (std::vector<std::byte*>& shelf = idle_[loan.size_class]; shelf.empty()) {
+      FreeIdleDownTo(limit);
+      loan.memory = AllocateAligned(ClassBytes(wanted_class));
+    } else {
+      loan.memory = shelf.back();
+      shelf.pop_back();
+      idle_bytes_ -= ClassBytes(loan.size_class);
+    }
+    wanted_bytes_ += ClassBytes(wanted_class);
+    peak_wanted_bytes_ = std::max(peak_wanted_bytes_, wanted_bytes_);
+    return loan;
   }
 
-  void Return(int size_class, std::byte* memory) {
+  void Return(const Loan& loan) {
     const std::lock_guard lock(mutex_);
-    idle_[size_class].push_back(memory);
-    idle_bytes_ += ClassBytes(size_class);
-    lent_bytes_ -= ClassBytes(size_class);
+    idle_[loan.size_class].push_back(loan.memory);
+    idle_bytes_ += ClassBytes(loan.size_class);
+    wanted_bytes_ -= ClassBytes(loan.wanted_class);
   }
 
  private:
@@ -92,18 +102,16 @@ class BufferPool::Shelves {
   std::mutex mutex_;
   std::array<std::vector<std::byte*>, 256> idle_;
   int64_t idle_bytes_ = 0;
-  int64_t lent_bytes_ = 0;
-  int64_t peak_lent_bytes_ = 0;
+  int64_t wanted_bytes_ = 0;  // By those who hold a buffer now.
+  int64_t peak_wanted_bytes_ = 0;
 };
 
 BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
 
 Buffer BufferPool::Allocate(int64_t bytes) {
   if (bytes <= kSmallBytes) return AllocateBuffer(bytes);
-  const int size_class = SizeClass(bytes);
-  return {shelves_->Take(size_class), [shelves = shelves_, size_class](std::byte* memory) {
-            shelves->Return(size_class, memory);
-          }};
+  const Shelves::Loan loan = shelves_->Take(SizeClass(bytes));
+  return {loan.memory, [shelves = shelves_, loan](std::byte*) { shelves->Return(loan); }};
 }
 
 }  // namespace tpusim

@@ -12,7 +12,7 @@
 namespace tpusim::fuzz {
 
 inline constexpr int64_t kMaxFuzzedReplicas = 8;
-inline constexpr PodOptions kSmallPod{.threads = 1, .max_iterations = 20, .max_memory = 1 << 20};
+inline const PodOptions kSmallPod{.threads = 1, .max_iterations = 20, .max_memory = 1 << 20};
 
 inline absl::string_view Text(const uint8_t* data, size_t size) {
   return {reinterpret_cast<const char*>(data), size};

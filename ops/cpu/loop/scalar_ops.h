@@ -117,7 +117,7 @@ template <bool kIsMaximum>
 struct Extremum {
   template <class T>
   T operator()(T a, T b) const {
-    const T chosen = ((kIsMaximum ? a > b : a < b) | (a != a)) ? a : b;
+    const T chosen = ((kIsMaximum ? a > b : a < b) | (a != a)) ? a : b;  // NOLINT: a is NaN.
     if constexpr (std::is_integral_v<T>) {
       return chosen;
     } else {
