@@ -45,7 +45,7 @@ else()
   add_subdirectory(ops)
   add_subdirectory(runtime)
   add_subdirectory(sim)
-  export(TARGETS tpusim tpusim_flags tpusim_ops tpusim_runtime tpusim_sim FILE targets.cmake)
+  export(TARGETS tpusim_flags tpusim_ops tpusim_runtime tpusim_sim FILE targets.cmake)
 endif()
 
 if(TPUSIM_TESTS)

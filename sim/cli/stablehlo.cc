@@ -20,11 +20,16 @@ except ImportError:
 sys.exit(0 if convert_file(int(sys.argv[1]), sys.argv[2] == "partition") else 65)
 )";
 
+// The Python that the command was installed with. A repaired wheel keeps the command itself in
+// lib/python3.N/site-packages/tpusim.scripts.
 std::string Interpreter() {
   std::error_code ignored;
-  const std::filesystem::path beside =
-      std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("python3");
-  return std::filesystem::exists(beside, ignored) ? beside.string() : "python3";
+  std::filesystem::path folder =
+      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  if (folder.filename() == "tpusim.scripts")
+    folder = (folder / "../../../../bin").lexically_normal();
+  return std::filesystem::exists(folder / "python3", ignored) ? (folder / "python3").string()
+                                                              : "python3";
 }
 
 }  // namespace
