@@ -91,3 +91,9 @@ def test_a_sharded_ragged_dot_costs_one_product():
     x, sizes = sharded((1024, 128), "bfloat16", "d"), sharded((32,), "int32", "d")
     cost = tpusim.estimate(product, x, sharded((8, 128, 128), "bfloat16"), sizes, tpu="v5e-4")
     assert cost.json["matrix_flops"] == 2 * 256 * 128 * 128
+
+
+def test_a_loop_that_only_data_ends_is_counted_once():
+    cost = tpusim.estimate(lambda key: jax.random.poisson(key, 3.0, (4,)), jax.random.key(0))
+    assert cost.step_seconds < 1e-3
+    assert cost.json["unpriced"]

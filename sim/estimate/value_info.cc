@@ -52,7 +52,10 @@ ValueInfos LoopStateInfo(const Instruction& loop, const ValueInfoMap& info) {
 }
 
 std::optional<double> TripCount(const Instruction& loop, const ValueInfoMap& info) {
-  return LoopAnalysis(loop, ConstantsOf(info.Get(loop.operands))).max_trips();
+  // Beside a test on data, the largest s32 is a way to say "no limit", as in jax.random.poisson.
+  constexpr double kNoLimit = 1 << 30;
+  const LoopAnalysis analysis(loop, ConstantsOf(info.Get(loop.operands)));
+  return analysis.max_trips() >= kNoLimit ? analysis.trips() : analysis.max_trips();
 }
 
 }  // namespace tpusim

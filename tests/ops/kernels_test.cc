@@ -207,6 +207,11 @@ TEST(LinearAlgebra, Factorizations) {
           R"((f32[2,2], f32[2]) custom-call(a), custom_call_target="Eigh", backend_config="1,1,100,1e-6")",
           {"f32[2,2] {{2, 99}, {1, 2}}"}),
       testing::EndsWith("f32[2] {1, 3}"));
+  EXPECT_THAT(
+      RunOp(
+          R"((f32[3,3], f32[3]) custom-call(a), custom_call_target="Eigh", backend_config="1,0,100,1e-6")",
+          {"f32[3,3] {{2, 1, 0}, {1, 2, 0}, {0, 0, 0}}"}),
+      testing::EndsWith("{0, 0, 1}}; f32[3] {1, 3, 0}"));
 }
 
 TEST(Products, ARaggedDotGivesEachGroupOfRowsItsOwnMatrix) {

@@ -85,25 +85,39 @@ MatrixList<T> MultiplyReflectors(const Matrix<T>& reflectors, const Matrix<T>& f
   return {q};
 }
 
-// Eigenvectors as columns, and their values in rising order.
+// Eigenvectors as columns, and their values in rising order. Without sorting, a row that is coupled
+// to no other keeps its place, as under a TPU's Jacobi rotations. JAX relies on that when it pads
+// the blocks of a large matrix with zeros.
 template <class T>
-MatrixList<T> Eigh(Matrix<T> a, bool lower) {
+MatrixList<T> Eigh(Matrix<T> a, bool lower, bool sorts) {
   if (!lower) a = Matrix<T>(a.adjoint());
   a = Matrix<T>(a.template triangularView<Eigen::Lower>());
-  Eigen::SelfAdjointEigenSolver<Matrix<T>> solver;
-  if (!a.allFinite() || solver.compute(a).info() != Eigen::Success)
-    return {NaNs<T>(a.rows(), a.rows()), NaNs<T>(1, a.rows())};
-  return {solver.eigenvectors(), solver.eigenvalues().transpose().template cast<T>()};
+  const int64_t n = a.rows();
+  const auto failed = [n] { return MatrixList<T>{NaNs<T>(n, n), NaNs<T>(1, n)}; };
+  if (!a.allFinite()) return failed();
+  Ints coupled;
+  for (int64_t i = 0; i < n; ++i) {
+    if (sorts || !a.row(i).head(i).isZero(0) || !a.col(i).tail(n - 1 - i).isZero(0))
+      coupled.push_back(i);
+  }
+  MatrixList<T> results = {Matrix<T>::Identity(n, n),
+                           a.diagonal().real().transpose().template cast<T>()};
+  if (coupled.empty()) return results;
+  const Eigen::SelfAdjointEigenSolver<Matrix<T>> solver(Matrix<T>(a(coupled, coupled)));
+  if (solver.info() != Eigen::Success) return failed();
+  results[0](coupled, coupled) = solver.eigenvectors();
+  results[1](0, coupled) = solver.eigenvalues().transpose().template cast<T>();
+  return results;
 }
 
-// Without a custom call it is a cholesky. Eigh's configuration starts with 0 if the upper triangle
-// is the one to read.
+// Without a custom call it is a cholesky. Eigh's configuration is "lower,sort,...", each 0 or 1.
 template <class T>
 MatrixList<T> Factor(CustomCall call, const Attributes& attrs, const MatrixList<T>& in) {
   if (call == CustomCall::kLu) return Lu(in[0]);
   if (call == CustomCall::kQr) return Qr(in[0]);
   if (call == CustomCall::kHouseholderProduct) return MultiplyReflectors(in[0], in[1]);
-  if (call == CustomCall::kEigh) return Eigh(in[0], !attrs.backend_config.starts_with('0'));
+  if (const std::string& config = attrs.backend_config; call == CustomCall::kEigh)
+    return Eigh(in[0], !config.starts_with('0'), config.find(",0,") != 1);
   return Cholesky(in[0], attrs.lower);
 }
 
