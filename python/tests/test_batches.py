@@ -254,3 +254,32 @@ def test_a_hole_counts_even_if_the_shortest_example_does_not_show_it():
     data = {"x": np.float32([[1, 1, 9, 1, 1], [0, 9, 1, 9, 9]])}
     batch = Batch(data | {"mask": data["x"] < 9}, mask="mask")
     assert kinds(neighbours, batch) == ["bound"]
+
+
+def test_a_maximum_over_zeros_is_found_in_whichever_example_it_changes():
+    def pooled(b):
+        return jnp.where(b["mask"], b["x"], 0).max(1)
+
+    x = np.float32([[1, 2, 0, 0], [-1, -2, -3, 0], [1, 2, 3, 4]])
+    assert kinds(pooled, Batch({"x": x, "mask": x != 0}, mask="mask")) == ["bound"]
+
+
+def test_a_layer_norm_does_not_take_the_blame_for_the_layer_before():
+    def normalised(b):
+        h = b["x"] + jnp.sin(jnp.arange(b["x"].shape[1] * 3)).reshape(-1, 3)
+        h = jax.nn.standardize(h, epsilon=0)
+        return h * jnp.arange(1.0, 4.0)
+
+    x = np.random.default_rng(0).normal(size=(2, 6, 3)).astype("f")
+    batch = Batch({"x": x, "mask": np.arange(6) >= [[3], [0]]}, mask="mask")
+    assert "jnp.sin" in line_of(tpusim.check(normalised, batch))
+
+
+def test_a_stride_whose_padding_follows_the_size_is_blamed():
+    def framed(b):
+        h = jnp.where(b["mask"], b["x"], 0)[:, None]
+        h = jax.lax.conv(h, jnp.float32([[[1, 2, 4]]]), (2,), "SAME")[:, 0]
+        return jnp.where(b["mask"][:, ::2], h, 0).sum(1)
+
+    x = np.float32([[1, 2, 3, 0, 0, 0], [4, 5, 6, 7, 8, 0]])
+    assert "conv" in line_of(tpusim.check(framed, Batch({"x": x, "mask": x != 0}, mask="mask")))

@@ -193,7 +193,7 @@ std::vector<ShortExample> ShortExamples(const StepData& data, const StepSpec& sp
   }
   // A size of 1 broadcasts, which hides things. Padding in front or within shows the most.
   using Rank = std::tuple<bool, bool, int64_t>;
-  std::map<std::map<int, int64_t>, std::pair<Rank, ExampleId>> by_sizes;
+  std::multimap<Rank, ShortExample> ranked;
   for (ExampleId id : ids) {
     std::map<int, int64_t> sizes;
     Rank rank{false, true, 0};
@@ -208,13 +208,10 @@ std::vector<ShortExample> ShortExamples(const StepData& data, const StepSpec& sp
     if (sizes == bounds ||
         std::ranges::any_of(sizes, [](const auto& size) { return size.second == 0; }))
       continue;
-    auto& best = by_sizes.try_emplace(sizes, rank, id).first->second;
-    best = std::min(best, {rank, id});
+    ranked.emplace(rank, ShortExample{id, std::move(sizes)});
   }
   std::vector<ShortExample> examples;
-  for (const auto& [sizes, best] : by_sizes) examples.push_back({best.second, sizes});
-  std::ranges::stable_sort(examples, {},
-                           [&](const ShortExample& one) { return by_sizes[one.sizes].first; });
+  for (auto& [rank, example] : ranked) examples.push_back(std::move(example));
   return examples;
 }
 
@@ -244,7 +241,7 @@ std::pair<StepData, StepData> Alone(const StepData& data, const ShortExample& ex
   return {std::move(padded), std::move(unpadded)};
 }
 
-std::optional<StepData> WithoutHoles(const StepData& data) {
+std::optional<StepData> WithoutHoles(const StepData& data, bool to_back) {
   NewRows rows(data.replicas);
   bool has_holes = false;
   for (int dimension : data.rows.positions) {
@@ -257,7 +254,8 @@ std::optional<StepData> WithoutHoles(const StepData& data) {
       for (int dimension : data.rows.positions) {
         const Ints real = data.PositionsOf(dimension, copy.source);
         has_holes |= !real.empty() && real.back() - real.front() >= std::ssize(real);
-        copy.positions[dimension] = {real, Sequence(std::ssize(real))};
+        const int64_t first = to_back ? data.dimensions[dimension].largest - std::ssize(real) : 0;
+        copy.positions[dimension] = {real, Sequence(std::ssize(real), first)};
       }
       rows[replica].push_back({std::move(copy)});
     }

@@ -11,15 +11,16 @@ struct ShortExample {
   std::map<int, int64_t> sizes;  // By dimension. Rows that have positions are not among them.
 };
 
-// Those that have padding in `spec`, one for each set of sizes, with the most telling first.
+// Those that have padding in `spec`, with the most telling first.
 std::vector<ShortExample> ShortExamples(const StepData& data, const StepSpec& spec);
 
 // `rows` copies of the example on every replica: with the padding that it had, and with none.
 std::pair<StepData, StepData> Alone(const StepData& data, const ShortExample& example,
                                     int64_t rows);
 
-// Each row with its real positions moved together, to the front. Nothing if no row has a hole.
-std::optional<StepData> WithoutHoles(const StepData& data);
+// Each row with its real positions moved together, to the front or to the back. Nothing if no row
+// has a hole.
+std::optional<StepData> WithoutHoles(const StepData& data, bool to_back);
 
 // The real rows in another order, so that no way of cutting them into equal microbatches keeps
 // them together. With `room`, replicas also hand rows over until they hold that many. Nothing if

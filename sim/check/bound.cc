@@ -12,6 +12,8 @@ namespace {
 constexpr double kAboutTwice = 1.75;
 constexpr double kMaxForParity = 3;
 
+constexpr int64_t kMaxExamplesAlone = 16;
+
 double Growth(const StepSpec& own, const Trial& trial) {
   return trial.spec->elements().padded / own.elements().padded;
 }
@@ -126,13 +128,18 @@ absl::Status TestNoPadding(Checker& checker, absl::Span<const int> outputs) {
   const int64_t rows = !has_rows                 ? 0
                        : data.rows.axis->fixed() ? data.rows.axis->size
                                                  : own_bounds[data.rows.id];
+  // What a maximum over constant padding does to an example depends on its values.
+  ASSIGN_OR_RETURN(const bool is_tiny, checker.IsTinyStep());
+  int64_t examples_left = is_tiny ? kMaxExamplesAlone : 1;
   for (const ShortExample& example : ShortExamples(data, checker.spec())) {
+    if (examples_left == 0 || checker.Found(Test::kBound)) break;
     Ints wanted = own_bounds;
     for (const auto& [dimension, size] : example.sizes) wanted[dimension] = size;
     const auto file = std::ranges::find(scenario.hlo_files, wanted, [&](const HloFile& one) {
       return BoundsIn(checker.spec(), one.module);
     });
     if (file == scenario.hlo_files.end()) continue;
+    --examples_left;
     RETURN_IF_ERROR(checker.HeldBaseline().status());
     const auto [with_padding, without] = Alone(data, example, rows);
     std::array<std::optional<Observation>, 2> observed;
@@ -148,20 +155,20 @@ absl::Status TestNoPadding(Checker& checker, absl::Span<const int> outputs) {
     checker.CountRun(Test::kBound);
     ASSIGN_OR_RETURN(const std::vector<Difference> differences,
                      checker.comparer.RealChanges(*observed[0], *observed[1], outputs));
-    return checker.ReportDifferences(Change::kNoPadding, {observed[0]->trial}, {observed[1]->trial},
-                                     differences);
+    RETURN_IF_ERROR(checker.ReportDifferences(Change::kNoPadding, {observed[0]->trial},
+                                              {observed[1]->trial}, differences));
   }
   return absl::OkStatus();
 }
 
 // More padding at the end leaves the holes as they are, and only one example runs without them.
-absl::Status TestHoles(Checker& checker, absl::Span<const int> outputs) {
+absl::Status TestHoles(Checker& checker, absl::Span<const int> outputs, bool to_back) {
   const auto is_masked = [](const Dimension& one) {
     return one.segment_axes.size() > 1 && !one.packed;
   };
   if (checker.Found(Test::kBound) || std::ranges::none_of(checker.scenario.dimensions, is_masked))
     return absl::OkStatus();
-  const std::optional<StepData> closed = WithoutHoles(checker.data());
+  const std::optional<StepData> closed = WithoutHoles(checker.data(), to_back);
   if (!closed) return absl::OkStatus();
   ASSIGN_OR_RETURN(Observation* const own, checker.HeldBaseline());
   ASSIGN_OR_RETURN(Trial trial, checker.runner.Prepare(checker.step(), *closed,
@@ -188,7 +195,8 @@ absl::Status TestBound(Checker& checker) {
   RETURN_IF_ERROR(TestMorePadding(checker, outputs));
   if (checker.Found(Test::kBound) || checker.Found(Test::kNan)) return absl::OkStatus();
   RETURN_IF_ERROR(TestNoPadding(checker, outputs));
-  return TestHoles(checker, outputs);
+  RETURN_IF_ERROR(TestHoles(checker, outputs, /*to_back=*/false));
+  return TestHoles(checker, outputs, /*to_back=*/true);
 }
 
 }  // namespace tpusim

@@ -1,5 +1,6 @@
 #include "sim/check/checker.h"
 
+#include "ops/defs/op_table.h"
 #include "sim/check/grouping.h"
 #include "sim/check/totals.h"
 #include "sim/run/result_layout.h"
@@ -43,6 +44,12 @@ absl::StatusOr<Observation*> Checker::HeldBaseline() {
     ASSIGN_OR_RETURN(held_, runner.HoldingDraws(*baseline_));
   }
   return &*held_;
+}
+
+absl::StatusOr<bool> Checker::IsTinyStep() {
+  constexpr double kMaxFlops = 2e7;
+  ASSIGN_OR_RETURN(const ComputationPtr entry, runner.EntryOf(baseline_->trial));
+  return TotalFlops(*entry) * static_cast<double>(scenario.cores()) <= kMaxFlops;
 }
 
 const StepData& Checker::data() {

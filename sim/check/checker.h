@@ -21,6 +21,9 @@ class Checker {
   absl::StatusOr<Observation*> HeldBaseline();
   const StepData& data();
 
+  // Such a step has few padded elements, so it may well need more tries, and can afford them.
+  absl::StatusOr<bool> IsTinyStep();
+
   // The same step on each other HLO file that it fits, the smallest first.
   std::vector<Trial> OnOtherFiles();
 

@@ -15,21 +15,23 @@ constexpr double kNoise = 3e-7;
 constexpr double kMaxCounted = 1e8;
 
 struct Total {
-  static constexpr size_t kFields = 3;
+  static constexpr size_t kFields = 4;
   double count = 0;
   double sum = 0;
   double squares = 0;
+  double magnitudes = 0;  // After a layer norm, the sum and the squares are the same for any input.
   bool by_position = false;  // Each element is one example's, so none is a partial sum.
 
   void Add(const Total& other) {
     *this = {count + other.count, sum + other.sum, squares + other.squares,
-             by_position || other.by_position};
+             magnitudes + other.magnitudes, by_position || other.by_position};
   }
   bool SumDiffers(const Total& other) const {
     return std::abs(sum - other.sum) > kNoise * std::sqrt(count * squares);
   }
   bool Differs(const Total& other) const {
-    return SumDiffers(other) || std::abs(squares - other.squares) > kNoise * squares;
+    return SumDiffers(other) || std::abs(squares - other.squares) > kNoise * squares ||
+           std::abs(magnitudes - other.magnitudes) > kNoise * magnitudes;
   }
   bool IsSureToDiffer(const Total& other) const {
     return by_position ? Differs(other) : SumDiffers(other);
@@ -87,7 +89,8 @@ class Measurer {
                  b.Like(x, 0.0));
     measured.emplace_back(original, masks_.examples().HasPositions(dims));
     fields.insert(fields.end(),
-                  {total(b.Like(x, 1.0)), total(x), total(b.Op(Opcode::kMultiply, {x, x}))});
+                  {total(b.Like(x, 1.0)), total(x), total(b.Op(Opcode::kMultiply, {x, x})),
+                   total(b.Op(Opcode::kAbs, {x}))});
   }
 
   // The loop carries the running totals of its body too.
@@ -137,7 +140,7 @@ absl::Status AddTotals(TrialRunner& runner, const Trial& trial, const Computatio
   ASSIGN_OR_RETURN(const Outputs results, runner.RunOnce(program, trial.arguments));
   const double* field = results[0].on(0).data<double>();
   for (const auto& [value, by_position] : measurer.measured) {
-    totals[value].Add({field[0], field[1], field[2], by_position});
+    totals[value].Add({field[0], field[1], field[2], field[3], by_position});
     field += Total::kFields;
   }
   return absl::OkStatus();
@@ -219,6 +222,9 @@ class Trail {
     if (!ours_.contains(value) || !theirs_.contains(other)) return cause;
     const Total& a = ours_.at(value);
     const Total& b = theirs_.at(other);
+    // A stride whose padding follows the padded size may give an example another number of frames.
+    if (a.count != b.count && a.by_position && !value->attrs().window.empty())
+      return std::min(cause, {Suspect::Evidence::kSure, ++order_, value.instruction});
     if (a.count != b.count || a.count == 0) return cause;
     if (!a.Differs(b)) return {};
     const Line line = LineOf(*value.instruction);

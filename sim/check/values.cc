@@ -1,15 +1,11 @@
 // The tests that leave every shape and place as it is: `values`, `fragile` and `nan`.
 #include <cmath>
 
-#include "ops/defs/op_table.h"
 #include "sim/check/checker.h"
 #include "sim/check/poisoned.h"
 
 namespace tpusim {
 namespace {
-
-// A step this small has few padded elements, and may well need more tries.
-constexpr double kTinyStepFlops = 2e7;
 
 // A step that fills its bound has padding at the next larger one.
 absl::StatusOr<std::optional<Observation>> WithMorePadding(Checker& checker) {
@@ -87,8 +83,8 @@ absl::Status NameReplicas(Checker& checker, const Computation& entry,
 
 absl::Status TestValues(Checker& checker) {
   using enum Poison;
-  ASSIGN_OR_RETURN(const ComputationPtr entry, checker.runner.EntryOf(checker.baseline().trial));
-  if (TotalFlops(*entry) * static_cast<double>(checker.scenario.cores()) > kTinyStepFlops) {
+  ASSIGN_OR_RETURN(const bool is_tiny, checker.IsTinyStep());
+  if (!is_tiny) {
     return TestPoisons(checker, Change::kFinitePadding, {kModest, kLarge, kNegative});
   }
   return TestPoisons(checker, Change::kFinitePadding,

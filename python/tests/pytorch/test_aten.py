@@ -57,7 +57,7 @@ def test_a_draw_has_the_distribution_of_pytorchs(name):
 
 def test_each_rule_has_a_case():
     used = set().union(*(outcome(function)[2] for function in (CASES | DRAWS).values()))
-    assert sorted(RULES.keys() - used) == []
+    assert sorted(RULES.keys() - used - {"aten::lift_fresh_copy"}) == []  # 2.14 makes it a clone.
 
 
 def test_core_aten_is_covered():

@@ -14,6 +14,8 @@ from .._job import Job
 from ._traces import Bounds, Traces, grow
 
 _A_GOOD_DEAL = 1.25  # Enough to show in any type, and to let rows move between replicas.
+_SMALL_ARGUMENTS = 1 << 16  # Elements. Such a function is soon lowered at further sizes.
+_MAX_UNPADDED = 8
 
 
 class OtherBounds:
@@ -112,8 +114,15 @@ class OtherBounds:
     def _unpadded(self, bounds: Bounds) -> list[Bounds]:
         """A function may need some length, so longer examples stand by."""
         short = self.examples
+        specs = self._signature.specs(bounds, sharded=False)
+        is_small = sum(math.prod(spec.shape) for spec in specs) <= _SMALL_ARGUMENTS
+        if is_small and (taken := [s for s in short[:_MAX_UNPADDED] if self._takes(bounds, s)]):
+            return [bounds | sizes for sizes in taken]
         for sizes in [*short[:1], *short[len(short) // 2 :][:1], *short[-1:], self._longest]:
-            # A size of 1 broadcasts, and so fits a function that is made for another.
-            if min(sizes.values(), default=0) > 1 and self._traces.takes(bounds | sizes):
+            if self._takes(bounds, sizes):
                 return [bounds | sizes]
         return []
+
+    def _takes(self, bounds: Bounds, sizes: Bounds) -> bool:
+        """A size of 1 broadcasts, and so fits a function that is made for another."""
+        return min(sizes.values(), default=0) > 1 and self._traces.takes(bounds | sizes)
