@@ -49,12 +49,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--maxtext", metavar="PYTHON", help="one that has MaxText and tpusim")
     parser.add_argument("--devices", type=int, nargs="*", default=[8, 256])
+    parser.add_argument("--steps", default="10")
     options = parser.parse_args()
+    training = [*TRAINING, options.steps]
 
     ours, theirs = (float(f(1, [sys.executable, "-c", EAGER_OP])[2]) for f in (on_slice, on_cpu))
     print(f"cached eager op: {ours * 1e6:.1f} us; on the CPU {theirs * 1e6:.1f} us", flush=True)
     for devices in options.devices:
-        ours, theirs = on_slice(devices, TRAINING), on_cpu(devices, TRAINING)
+        ours, theirs = on_slice(devices, training), on_cpu(devices, training)
         text = "{:.1f} s, {:.0f} MiB, loss {:.6}".format
         print(f"training on {devices}: {text(*ours)}; on the CPU {text(*theirs)}", end="; ")
         print(f"{theirs[0] / ours[0]:.1f}x", flush=True)

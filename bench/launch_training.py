@@ -1,6 +1,7 @@
 """A training script that knows nothing of tpusim: a small transformer, sharded over all devices."""
 
 import functools
+import sys
 
 import flax.linen as nn
 import jax
@@ -10,7 +11,8 @@ import optax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-VOCABULARY, WIDTH, LAYERS, BATCH, STEPS = 256, 256, 2, 256, 10
+VOCABULARY, WIDTH, LAYERS, BATCH = 256, 256, 2, 256
+STEPS = int(sys.argv[1])
 LENGTHS = 8, 12
 
 mesh = jax.make_mesh((jax.device_count(),), ("fsdp",), axis_types=(AxisType.Auto,))

@@ -24,11 +24,16 @@ bool UsesMatrixUnit(const Instruction& op) {
          Product(Pick(op.operand_shape(1).dims, RhsFreeDims(op))) != 1 && DepthOf(op) != 1;
 }
 
-// Below a transpose, which a dot reads through for free.
+// Applies an elementwise function below a transpose, which a dot reads through for free.
+Value BelowTranspose(Value x, Builder& b, absl::FunctionRef<Value(Value)> function) {
+  if (x->opcode != Opcode::kTranspose) return function(x);
+  return b.Transpose(function(x->operands[0]), x->attrs().dimensions);
+}
+
 Value RoundToBFloat16(Value x, Builder& b) {
-  if (x->opcode == Opcode::kTranspose)
-    return b.Transpose(RoundToBFloat16(x->operands[0], b), x->attrs().dimensions);
-  return b.Op(Opcode::kReducePrecision, {x}, {.exponent_bits = 8, .mantissa_bits = 7});
+  return BelowTranspose(x, b, [&](Value y) {
+    return b.Op(Opcode::kReducePrecision, {y}, {.exponent_bits = 8, .mantissa_bits = 7});
+  });
 }
 
 // With x = x1 + x2 + ..., each part in bf16, a b is taken as a1 b1 + a1 b2 + a2 b1. So 257 x 257 is
@@ -100,7 +105,8 @@ class ProductExpander {
                          fits_bf16(operands[1]) && StaysNarrow(op, DType::kBF16, DType::kBF16);
     for (Value& x : absl::MakeSpan(operands).first(2)) {
       if (is_rounded(x) && !in_bf16) x = RoundToBFloat16(x, b_);
-      x = b_.Convert(x, in_bf16 ? DType::kBF16 : lane);
+      x = BelowTranspose(x, b_,
+                         [&](Value y) { return b_.Convert(y, in_bf16 ? DType::kBF16 : lane); });
     }
     const Value product = is_outer ? OuterProduct(op, operands)
                           : vector

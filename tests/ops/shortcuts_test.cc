@@ -272,15 +272,16 @@ TEST(Shortcuts, ALongCumulativeSumDoesNotDrift) {
               2);  // One running total gives 197,025.
 }
 
-TEST(Shortcuts, ExpAndTanhStayWithinTheirErrorBounds) {
+TEST(Shortcuts, ExpTanhAndErfStayWithinTheirErrorBounds) {
   constexpr int64_t kCount = 1 << 17;
   const Tensor x(Shape(DType::kF32, {kCount}));
   for (uint32_t i = 0; i < kCount; ++i) x.data<uint32_t>()[i] = i * 32771;  // Every exponent.
   Builder b;
   const Value parameter = b.Parameter(x.shape());
   const Module module{
-      .entry =
-          b.Finish({b.Op(Opcode::kExp, {parameter}), b.Op(Opcode::kTanh, {parameter})}).value()};
+      .entry = b.Finish({b.Op(Opcode::kExp, {parameter}), b.Op(Opcode::kTanh, {parameter}),
+                         b.Op(Opcode::kErf, {parameter})})
+                   .value()};
   ASSERT_OK_AND_ASSIGN(const ReplicaValues got, RunOnPod(module, {{{x}}}));
   const auto ulps = [](float value, double exact) {
     const auto nearest = static_cast<float>(exact);
@@ -293,6 +294,7 @@ TEST(Shortcuts, ExpAndTanhStayWithinTheirErrorBounds) {
     const double at = x.data<float>()[i];
     ASSERT_LE(ulps(got[0].on(0).data<float>()[i], std::exp(at)), 1.5) << at;
     ASSERT_LE(ulps(got[1].on(0).data<float>()[i], std::tanh(at)), 6) << at;
+    ASSERT_LE(ulps(got[2].on(0).data<float>()[i], std::erf(at)), 6) << at;
   }
 }
 

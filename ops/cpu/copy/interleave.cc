@@ -31,7 +31,7 @@ void Shuffle(const Interleaver::Term* terms, const std::byte* const* from, const
     sources[t] = reinterpret_cast<const uint8_t*>(from[t]);
     steps[t] = from_step[t];
   }
-#pragma GCC unroll 2
+#pragma GCC unroll 8
   for (int64_t i = 0; i < count; ++i) {
     auto bytes = hn::Zero(d);
     for (int t = 0; t < kTerms; ++t)

@@ -59,8 +59,14 @@ Selection Filter(const View& one, const View& other, const IsNeeded& is_needed) 
 // An element is one f32, or a word of two bf16 of which the upper is laid out as an f32 is.
 using Bits = uint32_t __attribute__((may_alias));
 
+// The bits that are clear in either zero.
+Bits MagnitudeBits(const Gemm& gemm) {
+  if (!IsFloat(gemm.type)) return ~Bits{0};
+  return gemm.in_words ? 0x7fff7fff : 0x7fffffff;
+}
+
 bool IsZero(const Gemm& gemm, const View& walk, const Bits* x) {
-  const Bits magnitudes = gemm.in_words ? 0x7fff7fff : 0x7fffffff;
+  const Bits magnitudes = MagnitudeBits(gemm);
   return HoldsAlong(walk, [=](int64_t i) { return (x[i] & magnitudes) == 0; });
 }
 
@@ -104,12 +110,14 @@ Selection DistinctRows(const Gemm& gemm, const std::byte* a) {
   const bool can_copy = !gemm.adds && gemm.c.columns.IsContiguous();
   if (ByteWidth(gemm.type) != 4 || !can_copy || !IsWorthALook(gemm.a.columns, gemm.c.columns))
     return All(gemm.a.rows);
+  const Bits magnitudes = MagnitudeBits(gemm);
   const Bits* previous = nullptr;
   return Filter(gemm.a.rows, gemm.a.rows, [&](int64_t offset, int64_t) {
     const Bits* row = reinterpret_cast<const Bits*>(a) + offset;
     const Bits* before = std::exchange(previous, row);
-    return before == nullptr ||
-           !HoldsAlong(gemm.a.columns, [=](int64_t i) { return row[i] == before[i]; });
+    return before == nullptr || !HoldsAlong(gemm.a.columns, [=](int64_t i) {
+             return (row[i] == before[i]) | (((row[i] | before[i]) & magnitudes) == 0);
+           });
   });
 }
 

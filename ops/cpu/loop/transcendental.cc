@@ -1,6 +1,6 @@
 // Transcendental functions, from SLEEF: Highway's own are wrong at NaN and at the ends of the
-// range. Models spend so long in f32 exp and tanh that those two are spelled out here, where they
-// are two and four times as fast.
+// range. Models spend so long in f32 exp, tanh and erf that those are spelled out here, where they
+// are several times as fast.
 #include <array>
 #include <cstring>
 #include <numbers>
@@ -151,14 +151,26 @@ HWY_INLINE Floats Exp(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(vanishes, power));
 }
 
-// A minimax quotient, within 6 ulp. From 9 on, tanh rounds to 1.
-HWY_INLINE Floats Tanh(Floats x) {
+// x p / q for an odd function that rounds to 1 from `limit` on.
+HWY_INLINE Floats Sigmoidal(Floats x, float limit, Floats p, Floats q) {
   const Floats size = hn::Abs(x);
-  const Floats square = x * x;
-  const Floats y =
-      size * Polynomial(square, 1.F, 0.133774957F, 3.49128563e-3F, 2.0534016e-5F, 1.32427592e-8F) /
-      Polynomial(square, 1.F, 0.467108159F, 2.58608959e-2F, 3.27841325e-4F, 7.7324217e-7F);
-  return hn::CopySign(hn::IfThenElse(hn::Or(size >= Splat(9), y > Splat(1)), Splat(1), y), x);
+  const Floats y = size * p / q;
+  return hn::CopySign(hn::IfThenElse(hn::Or(size >= Splat(limit), y > Splat(1)), Splat(1), y), x);
+}
+
+// These two are minimax quotients, within 6 ulp.
+HWY_INLINE Floats Tanh(Floats x) {
+  return Sigmoidal(
+      x, 9, Polynomial(x * x, 1.F, 0.133774957F, 3.49128563e-3F, 2.0534016e-5F, 1.32427592e-8F),
+      Polynomial(x * x, 1.F, 0.467108159F, 2.58608959e-2F, 3.27841325e-4F, 7.7324217e-7F));
+}
+
+HWY_INLINE Floats Erf(Floats x) {
+  return Sigmoidal(
+      x, 3.92F,
+      Polynomial(x * x, 1.12837911F, 0.189720541F, 5.14987744e-2F, 3.5811977e-3F, 2.30382895e-4F),
+      Polynomial(x * x, 1.F, 0.501467884F, 0.11280033F, 1.44267548e-2F, 1.05383003e-3F,
+                 2.3159575e-5F, -1.12209761e-7F));
 }
 
 }  // namespace
@@ -166,6 +178,7 @@ HWY_INLINE Floats Tanh(Floats x) {
 LaneFn TranscendentalOnTarget(Opcode opcode, bool single) {
   if (single && opcode == Opcode::kExp) return &MapVectors<float, Floats, 1, Exp>;
   if (single && opcode == Opcode::kTanh) return &MapVectors<float, Floats, 1, Tanh>;
+  if (single && opcode == Opcode::kErf) return &MapVectors<float, Floats, 1, Erf>;
   if (opcode == Opcode::kLog1p) {
     return single
                ? &MapVectors<float, F32s, 1, FullRangeLog1p<float, F32s, TPUSIM_F32(log1p, u10)>>

@@ -73,10 +73,13 @@ def device_program(module: str | bytes, options: bytes | None = None) -> DeviceP
         parsed = parse_module(module)
         attributes = parsed.operation.attributes
         name = str(attributes["sym_name"].value) if "sym_name" in attributes else "main"
-        attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
         _adapt_to_cpu(parsed)
         settings = _compile_options(parsed, options)
-        proto = _run_partitioner(parsed, settings)
+        if settings.num_replicas * settings.num_partitions == 1 and _places_nothing(parsed):
+            proto = _converted(mlir.module_to_bytecode(parsed)).as_serialized_hlo_module_proto()
+        else:
+            attributes["sym_name"] = ir.StringAttr.get(name + _MARK)
+            proto = _run_partitioner(parsed, settings)
     hlo = _hlo.HloModule.from_serialized_hlo_module_proto(proto)
     replicas, partitions = settings.num_replicas, settings.num_partitions
     header, _, body = _text(hlo).partition("\n")
@@ -88,10 +91,26 @@ def device_program(module: str | bytes, options: bytes | None = None) -> DeviceP
 
 def unpartitioned_program(module: bytes) -> str:
     """HLO with its shardings. The body of a `shard_map` is a device's program already."""
+    return _text(_converted(module).as_hlo_module())
+
+
+def _converted(module: bytes) -> Any:
     try:
-        return _text(_jax.mlir.mlir_module_to_xla_computation(module).as_hlo_module())
+        return _jax.mlir.mlir_module_to_xla_computation(module)
     except _jax.JaxRuntimeError as error:
         raise Error(f"XLA cannot convert this StableHLO: {error}") from error
+
+
+def _places_nothing(module: Any) -> bool:
+    """Whether it has no mesh, donation, layout or memory for XLA's passes to act on.
+
+    That is most of a script's eager ops, and the passes would take most of their time.
+    """
+    main: Any = ir.SymbolTable(module.operation)["main"]
+    lists = [main.attributes[key] for key in {"arg_attrs", "res_attrs"} & {*main.attributes}]
+    names = {attribute.name for ports in lists for port in ports for attribute in port}
+    has_mesh = any(isinstance(op, sdy.MeshOp) for op in module.body)
+    return not has_mesh and names <= {"jax.result_info"}
 
 
 def _text(hlo: Any) -> str:
