@@ -125,7 +125,7 @@ class _Observer(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, paths: Mapping[int, str], known: KnownValues, root: Any) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
         self._paths = paths
         self._known = known
         self._root = root

@@ -116,7 +116,7 @@ def select_scatter(call: Call, x: Array, part: Array, dim: int, index: int) -> A
 
 @op("diagonal")
 def diagonal(call: Call, x: Array, offset: int, first: int, second: int) -> Array:
-    return jnp.diagonal(x, offset, first, second)
+    return x.diagonal(offset, first, second)
 
 
 @op("diagonal_scatter")

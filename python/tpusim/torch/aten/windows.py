@@ -65,7 +65,7 @@ def _max_pool(
     rank: int, call: Call, x: Array, sizes: Ints, strides: Ints, pad: Ints, gaps: Ints, _: bool
 ) -> tuple[Array, Array]:
     window = _Window.between(x.shape, call.shape, rank, sizes, strides, pad, gaps)
-    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else jnp.iinfo(x.dtype).min
+    lowest = -np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min
     top = window.reduce(x, lowest, lax.max)
     area, places = math.prod(x.shape[-rank:]), _places(x, rank)
     taps = zip(window.taps(x, lowest, top.shape), window.taps(places, area, top.shape), strict=True)
