@@ -283,3 +283,27 @@ def test_a_stride_whose_padding_follows_the_size_is_blamed():
 
     x = np.float32([[1, 2, 3, 0, 0, 0], [4, 5, 6, 7, 8, 0]])
     assert "conv" in line_of(tpusim.check(framed, Batch({"x": x, "mask": x != 0}, mask="mask")))
+
+
+def test_a_mean_of_microbatches_means_is_blamed_and_not_the_scan():
+    def accumulated(b):
+        def sums(_, micro):
+            return 0, (jnp.where(micro["mask"], micro["x"], 0).sum(), micro["mask"].sum())
+
+        totals, counts = jax.lax.scan(sums, 0, jax.tree.map(lambda a: a.reshape(2, 2, -1), b))[1]
+        return (totals / counts).mean()
+
+    x = np.random.default_rng(0).normal(size=(4, 6)).astype("f")
+    batch = Batch({"x": x, "mask": np.arange(6) < [[6], [2], [3], [5]]}, mask="mask")
+    assert "totals / counts" in line_of(tpusim.check(accumulated, batch))
+
+
+def test_state_that_moves_by_about_the_tolerance_is_no_leak_over_steps():
+    def moments(state, b):
+        gradient = jnp.where(b["m"], b["x"], 0).sum() / b["m"].sum()
+        return [0.9 * one + 1e-7 * 1.5**i * gradient**2 for i, one in enumerate(state)]
+
+    random = np.random.default_rng(3)
+    masks = [np.arange(6) < np.array(n)[:, None] for n in ([6, 5, 6], [3, 2, 2])]
+    steps = PerStep([Batch({"x": random.normal(size=m.shape), "m": m}, mask="m") for m in masks])
+    assert kinds(moments, [np.float32(0)] * 24, steps, carry=1) == []

@@ -51,9 +51,24 @@ Room FindRoom(Checker& checker) {
   return room;
 }
 
-// Those of `outputs` that change with the order of rows that are all equally long.
-absl::StatusOr<std::vector<Difference>> ChangeAnyway(Checker& checker,
-                                                     absl::Span<const int> outputs) {
+// Takes out what changes about as much between `a` and `b`, though that may be within the
+// tolerance: the second moments of Adam are all close to it.
+absl::Status SubtractAlike(Checker& checker, std::vector<Difference>& differences,
+                           const Observation& a, const Observation& b) {
+  constexpr double kAboutAsMuch = 1.0 / 30;
+  const Comparer exactly(checker.runner, {.rtol = 0, .atol = 0});
+  ASSIGN_OR_RETURN(const std::vector<Difference> control,
+                   exactly.Changes(a, b, OutputsOf(differences)));
+  std::erase_if(differences, [&](const Difference& one) {
+    return std::ranges::any_of(control, [&](const Difference& other) {
+      return other.output == one.output && other.size >= kAboutAsMuch * one.size;
+    });
+  });
+  return absl::OkStatus();
+}
+
+// Takes out what changes with the order of rows that are all equally long.
+absl::Status SubtractOrder(Checker& checker, std::vector<Difference>& differences) {
   const auto [even, mixed] = EvenlyDealt(checker.data());
   std::vector<Observation> observed;
   for (const StepData* data : {&even, &mixed}) {
@@ -61,7 +76,10 @@ absl::StatusOr<std::vector<Difference>> ChangeAnyway(Checker& checker,
                                                          checker.spec().program->hlo_file));
     ASSIGN_OR_RETURN(observed.emplace_back(), checker.runner.Observe(std::move(trial)));
   }
-  return checker.comparer.RealChanges(observed[0], observed[1], outputs);
+  ASSIGN_OR_RETURN(const std::vector<Difference> anyway,
+                   checker.comparer.RealChanges(observed[0], observed[1], OutputsOf(differences)));
+  Subtract(differences, anyway);
+  return SubtractAlike(checker, differences, observed[0], observed[1]);
 }
 
 bool RunsOverSteps(const Scenario& scenario, int output) {
@@ -104,9 +122,7 @@ absl::Status TestSplit(Checker& checker) {
   ASSIGN_OR_RETURN(std::vector<Difference> differences,
                    checker.comparer.RealChanges(*own, *other, outputs));
   if (differences.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::vector<Difference> anyway,
-                   ChangeAnyway(checker, OutputsOf(differences)));
-  Subtract(differences, anyway);
+  RETURN_IF_ERROR(SubtractOrder(checker, differences));
   ASSIGN_OR_RETURN(const Trial undealt,
                    checker.runner.Prepare(checker.step(), checker.data(), room.hlo_file));
   return checker.ReportDifferences(Change::kRedealing, {undealt}, {other->trial}, differences);
@@ -214,6 +230,8 @@ absl::Status SplitOverSteps::Finish(Checker& checker) const {
     ASSIGN_OR_RETURN(const std::vector<Difference> anyway,
                      changes(even, mixed, Arithmetic::kAsWritten));
     Subtract(differences, anyway);
+    RETURN_IF_ERROR(SubtractAlike(checker, differences, {pairs[0].trials[1], pairs[0].results},
+                                  {pairs[1].trials[1], pairs[1].results}));
     outputs = OutputsOf(differences);
     return outputs.empty() ? differences : changes(both, *redealt, Arithmetic::kF64);
   };

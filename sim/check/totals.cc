@@ -227,6 +227,9 @@ class Trail {
       return std::min(cause, {Suspect::Evidence::kSure, ++order_, value.instruction});
     if (a.count != b.count || a.count == 0) return cause;
     if (!a.Differs(b)) return {};
+    // Inside the loop, a stack that is filled row by row has other totals if the rows move.
+    if (value->opcode == Opcode::kWhile && !a.IsSureToDiffer(b))
+      cause.evidence = std::max(cause.evidence, Suspect::Evidence::kParts);
     const Line line = LineOf(*value.instruction);
     const auto& [all_ours, all_theirs] = lines_[line];
     const bool is_sure =
