@@ -19,7 +19,7 @@ PaddedDims Follow(absl::string_view computations, absl::string_view lines, int64
                                 "zero = f32[] constant(0) ", lines))
           .value();
   const ComputationPtr entry = InlineModule(module, cores).value();
-  const PaddedDims x = {InputDim({kRowsDim, RaggedDim::Role::kBatch, false, 0.5}, 4),
+  const PaddedDims x = {InputDim({kRowsDim, RaggedDim::Role::kRows, false, 0.5}, 4),
                         InputDim({kWords, RaggedDim::Role::kPerRow, false, 0.5}, 6)};
   return FollowPadding(*entry, {x}, replicas)[entry->results[0]];
 }
