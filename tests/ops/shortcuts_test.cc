@@ -294,6 +294,7 @@ TEST(Shortcuts, ExpTanhAndErfStayWithinTheirErrorBounds) {
     const double at = x.data<float>()[i];
     ASSERT_LE(ulps(got[0].on(0).data<float>()[i], std::exp(at)), 1.5) << at;
     ASSERT_LE(ulps(got[1].on(0).data<float>()[i], std::tanh(at)), 6) << at;
+    if (std::abs(at) < std::numeric_limits<float>::min()) continue;  // It is read as 0.
     ASSERT_LE(ulps(got[2].on(0).data<float>()[i], std::erf(at)), 6) << at;
   }
 }
