@@ -95,6 +95,8 @@ const CustomCallDef& Find(absl::string_view target) {
       {"PartialReduce", kPartialReduce},
       {"SliceToDynamic", kSliceToDynamic},
       {"TopK", kTopK},
+      {"cpu_digamma_ffi", kDigamma},
+      {"cpu_lgamma_ffi", kLogGamma},
       Factorization<kEigh, 1, 2>("Eigh"),
       Factorization<kHouseholderProduct, 2, 1>("ProductOfElementaryHouseholderReflectors"),
       Factorization<kLu, 1, 3>("LuDecomposition"),

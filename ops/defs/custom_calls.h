@@ -12,8 +12,10 @@ enum class CustomCall : uint8_t {
   // These are gone after the passes that `InlineModule` runs.
   kAnnotation,  // It only advises a compiler.
   kAllocateBuffer,
+  kDigamma,
   kEnterShardMap,
   kLeaveShardMap,
+  kLogGamma,
   kPadToStatic,
   kPartialReduce,
   kSliceToDynamic,

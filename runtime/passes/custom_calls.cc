@@ -1,5 +1,6 @@
 #include "ops/defs/custom_calls.h"
 
+#include "runtime/passes/gamma_functions.h"
 #include "runtime/passes/passes.h"
 #include "runtime/passes/rewrite.h"
 
@@ -57,6 +58,13 @@ Values TopK(const Instruction& call, Builder& b) {
   return b.Add(std::move(top));
 }
 
+Values InF64(Value (*function)(Value, Builder&), const Instruction& call, Builder& b) {
+  if (call.operands.size() != 1 || call.shapes != ShapesOf(call.operands) ||
+      !IsFloat(call.shape().type))
+    return {b.Fail(Invalid("needs one array of floats, and gives another like it"))};
+  return {b.Convert(function(b.Convert(call.operands[0], DType::kF64), b), call.shape().type)};
+}
+
 std::optional<Values> Expand(const Instruction& call, Inlining inlining, Builder& b) {
   switch (CustomCallOf(call)) {
     case CustomCall::kMoveToDevice:
@@ -70,6 +78,10 @@ std::optional<Values> Expand(const Instruction& call, Inlining inlining, Builder
       for (const Shape& shape : call.shapes) zeros.push_back(b.Zeros(shape));
       return zeros;
     }
+    case CustomCall::kDigamma:
+      return InF64(Digamma, call, b);
+    case CustomCall::kLogGamma:
+      return InF64(LogGamma, call, b);
     case CustomCall::kPadToStatic:
       return PadToStatic(call, b);
     case CustomCall::kPartialReduce:

@@ -214,6 +214,16 @@ TEST(LinearAlgebra, Factorizations) {
       testing::EndsWith("{0, 0, 1}}; f32[3] {1, 3, 0}"));
 }
 
+TEST(CustomCalls, TheGammaFunctionsHoldAtPolesAndAtTheEndsOfTheRange) {
+  const auto run = [](const char* name) {
+    return RunOp(absl::StrCat("f32[7] custom-call(a), custom_call_target=\"cpu_", name, "_ffi\""),
+                 {"f32[7] {0.5, 5, -2.5, -3, 1e30, inf, -inf}"});
+  };
+  EXPECT_EQ(run("lgamma"),
+            "f32[7] {0.5723649, 3.1780539, -0.056243718, inf, 6.8077553e+31, inf, inf}");
+  EXPECT_EQ(run("digamma"), "f32[7] {-1.96351, 1.5061177, 1.1031567, nan, 69.07755, inf, nan}");
+}
+
 TEST(Products, ARaggedDotGivesEachGroupOfRowsItsOwnMatrix) {
   EXPECT_EQ(
       RunOp(R"(s32[4,1] ragged-dot(a, b, c), lhs_contracting_dims={1}, rhs_contracting_dims={1},
